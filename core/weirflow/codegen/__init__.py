@@ -1,0 +1,1 @@
+"""Element-wise expressions, and the code that is generated from them."""

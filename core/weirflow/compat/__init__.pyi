@@ -1,0 +1,1 @@
+from weirflow.compat import v1 as v1

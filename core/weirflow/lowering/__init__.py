@@ -1,0 +1,1 @@
+"""From a structured graph to something that an executor runs."""

@@ -1,0 +1,1 @@
+"""Op definitions, the hooks that op packages implement, and their discovery."""

@@ -1,0 +1,3 @@
+"""The array family."""
+
+OPS: dict[str, str] = {}

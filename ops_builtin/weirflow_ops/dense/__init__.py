@@ -1,0 +1,3 @@
+"""The dense family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The effects family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The image family."""
+
+OPS: dict[str, str] = {}

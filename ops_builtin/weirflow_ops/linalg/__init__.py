@@ -1,0 +1,3 @@
+"""The linalg family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The math family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The nn family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The random family."""
+
+OPS: dict[str, str] = {}

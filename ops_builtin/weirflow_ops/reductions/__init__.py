@@ -1,0 +1,3 @@
+"""The reductions family."""
+
+OPS: dict[str, str] = {}

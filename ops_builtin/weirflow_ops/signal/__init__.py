@@ -1,0 +1,3 @@
+"""The signal family."""
+
+OPS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The strings family."""
+
+OPS: dict[str, str] = {}

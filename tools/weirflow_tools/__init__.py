@@ -1,0 +1,1 @@
+"""The `weirflow` command, the op-package template and the benchmarks."""
