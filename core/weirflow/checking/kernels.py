@@ -1,0 +1,158 @@
+"""Checks of an op's kernels and shape function, made eagerly."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import gc
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from weirflow.checking.report import Skip
+from weirflow.checking.trial import Trial, assert_close, flatten, is_refused, require
+from weirflow.ir import dtypes
+from weirflow.ir.graph import Graph, Operation
+from weirflow.ir.shapes import Dims, are_compatible, format_dims
+from weirflow.ir.specs import Kind
+from weirflow.ir.tensor import Tensor
+from weirflow.registry import catalog
+from weirflow.registry.definition import Node
+from weirflow.runtime import allocator
+
+_HALVES = (dtypes.float16, dtypes.bfloat16)
+
+
+def check_runs(trial: Trial) -> None:
+    """The op runs on the sample, or refuses it if the sample says that it must."""
+    if trial.sample.fails:
+        require(is_refused(trial.call), "the op accepted a sample that must fail")
+    else:
+        expected = trial.op.signature.output_dtypes(trial.attrs)
+        require([y.dtype for y in trial.outputs] == expected, "the outputs have the wrong dtypes")
+
+
+def check_values(trial: Trial) -> None:
+    """The kernel agrees with the reference, with the NumPy kernel and with the composite."""
+    trial.need_repeatable()
+    op, answers = trial.op, {}
+    used = op._find_kernel(trial.attrs)
+    if reference := op._rules.get("reference"):
+        answers["the reference"] = _call_on_arrays(trial, reference, widen=False)
+    for kernel in op._kernels:
+        if kernel is not used and not kernel.is_native and kernel.applies("CPU", trial.attrs):
+            answers["the NumPy kernel"] = _call_on_arrays(trial, kernel.code, kernel.widen)
+    if used and (composite := op._rules.get("composite")):
+        answers["the composite"] = flatten(composite(Node(op.name, trial.inputs, trial.attrs)))
+    if not answers:
+        raise Skip("the op has no reference, and no second kernel to compare with")
+    for source, answer in answers.items():
+        trial.compare(trial.outputs, answer, f"against {source}")
+
+
+def _call_on_arrays(trial: Trial, function: Callable[..., Any], widen: bool) -> list[Any]:
+    signature = trial.op.signature
+    arrays = [
+        array.astype(np.float32) if widen and x.dtype in _HALVES else array
+        for array, x in zip(trial.arrays, trial.inputs, strict=True)
+    ]
+    result = function(*signature.group(arrays, trial.attrs), **_named(function, trial))
+    if signature.has_one_output:
+        return [result]
+    return list(result) if isinstance(result, np.ndarray) else flatten(result)
+
+
+def _named(function: Callable[..., Any], trial: Trial) -> dict[str, Any]:
+    """The attributes that a kernel asks for."""
+    if not inspect.isfunction(function):
+        return {}
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return trial.attrs
+    return {name: value for name, value in trial.attrs.items() if name in parameters}
+
+
+def check_shapes(trial: Trial) -> None:
+    """However little the shape function is told, what it says is true of the results."""
+    for inputs in _partly_known(trial.inputs):
+        given = ", ".join(format_dims(x.dims) for x in inputs)
+        try:
+            kinds = trial.op._infer(inputs, trial.attrs)
+        except Exception as error:
+            raise AssertionError(f"the shape function raised {error!r} for {given}") from error
+        for index, (kind, output) in enumerate(zip(kinds, trial.outputs, strict=True)):
+            require(
+                are_compatible(kind.dims, output.dims),
+                f"for {given}, the shape function says that output {index} is "
+                f"{format_dims(kind.dims)}, but it is {format_dims(output.dims)}",
+            )
+
+
+def _partly_known(inputs: list[Tensor]) -> Iterator[list[Tensor]]:
+    """The inputs with values, sizes or ranks hidden: all at once, and then one at a time."""
+    yield inputs
+    yield [_placeholder(x, x.dims) for x in inputs]
+    yield [_placeholder(x, (None,) * len(x.shape)) for x in inputs]
+    yield [_placeholder(x, None) for x in inputs]
+    for index, x in enumerate(inputs):
+        sizes = tuple(x.shape)
+        one_hidden = [(*sizes[:axis], None, *sizes[axis + 1 :]) for axis in range(len(sizes))]
+        for dims in dict.fromkeys([sizes, *one_hidden, (None,) * len(sizes), None]):
+            yield [*inputs[:index], _placeholder(x, dims), *inputs[index + 1 :]]
+
+
+def _placeholder(model: Tensor, dims: Dims) -> Tensor:
+    attrs = {"dtype": model.dtype, "shape": dims}
+    node = Operation(Graph(), catalog.lookup("Placeholder"), [], attrs, "input")
+    return node.add_output(Kind(model.dtype, dims))
+
+
+def check_inputs(trial: Trial) -> None:
+    """Running the op leaves its inputs as they were."""
+    before = trial.arrays
+    inputs = trial.inputs
+    trial.run(inputs)
+    for index, (x, array) in enumerate(zip(inputs, before, strict=True)):
+        assert_close(x, array, f"the op changed its input {index}", tolerance=0)
+
+
+def check_leaks(trial: Trial) -> None:
+    """Memory in use does not keep growing from call to call."""
+    calls = 8
+    growing = dict(_meters())
+    for attempt in range(5):  # Caches fill in the first rounds; a leak grows in all of them.
+        before = {name: read() for name, read in growing.items()}
+        for _ in range(calls):
+            trial.run_arrays(trial.arrays)
+        if attempt >= 3:
+            gc.collect()
+        growing = {name: read for name, read in growing.items() if read() - before[name] >= calls}
+        if not growing:
+            return
+        calls *= 3
+    raise AssertionError(f"each call leaks {' and '.join(growing)}")
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("used", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+@functools.cache
+def _meters() -> dict[str, Callable[[], int]]:
+    meters = {"tensor memory": allocator.live_blocks, "Python objects": sys.getallocatedblocks}
+    if sys.platform == "linux" and (info := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        info.restype = _MallocInfo
+        meters["memory from malloc"] = lambda: info().used // 16
+    return meters
+
+
+def check_gpu(trial: Trial) -> None:
+    """The GPU kernel agrees with the CPU's."""
+    raise Skip("weirflow has no GPU back end yet")
