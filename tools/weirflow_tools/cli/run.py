@@ -1,0 +1,102 @@
+"""`weirflow run`: run a graph on arrays from files."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from weirflow_tools.cli import CommandError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from weirflow.ir.graph import SymbolicTensor
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "run",
+        help="run a graph on arrays from files",
+        description="Run a graph. A NAME is a tensor (`dense/Relu:0`) or its node (`dense/Relu`).",
+    )
+    parser.add_argument("graph", metavar="GRAPH", help="a GraphDef, binary or text")
+    parser.add_argument(
+        "--feed",
+        action="append",
+        default=[],
+        metavar="FEEDS.npz|NAME=FILE.npy",
+        help="arrays by tensor name, or one array; repeat it for more, and later ones win",
+    )
+    parser.add_argument(
+        "--fetch",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a tensor to compute; repeat it for more (default: the graph's likely outputs)",
+    )
+    parser.add_argument(
+        "--out", metavar="OUT.npz", help="save the results here, by NAME (default: print them)"
+    )
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import weirflow as wf
+    from weirflow.formats.graph_files import read_graph_def
+    from weirflow.formats.summary import likely_outputs
+    from weirflow_tools.cli import arrays
+
+    graph_def = read_graph_def(arguments.graph)
+    given = {name: value for feed in arguments.feed for name, value in arrays.read(feed).items()}
+    names = arguments.fetch or [node.name for node in likely_outputs(graph_def)]
+    if not names:
+        raise CommandError("The graph has no obvious output. Name one with --fetch.")
+    with wf.Graph().as_default() as graph:
+        wf.import_graph_def(graph_def, name="")
+    fetches = {name: _find_tensor(graph, name) for name in names}
+    feeds = {}
+    for name, value in given.items():
+        tensor = _find_tensor(graph, name)
+        feeds[tensor] = _checked(value, tensor)
+    try:
+        with wf.compat.v1.Session(graph=graph) as session:
+            results = session.run(fetches, feeds)
+    except (TypeError, ValueError) as error:
+        raise CommandError(str(error)) from None
+    if arguments.out:
+        arrays.write(arguments.out, results)
+    else:
+        for name, result in results.items():
+            print(f"{name}: {fetches[name].dtype.name} {list(getattr(result, 'shape', ()))}")
+            print(result)
+
+
+def _find_tensor(graph: Any, name: str) -> SymbolicTensor:
+    import difflib
+
+    try:
+        return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
+    except (KeyError, ValueError):
+        known = [tensor.name for node in graph.nodes for tensor in node.outputs]
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else "`weirflow info` lists the likely ones."
+        raise CommandError(f"The graph has no tensor {name!r}. {hint}") from None
+
+
+def _checked(value: np.ndarray, tensor: SymbolicTensor) -> np.ndarray:
+    """The array in the tensor's dtype. Floats may be rounded; no other value may change."""
+    import numpy as np
+
+    dtype = tensor.dtype
+    mismatch = f"{tensor.name!r} takes {dtype.name}, but its file holds {value.dtype.name}"
+    if not dtype.is_numpy_compatible or (dtype.name == "string") != (value.dtype.kind in "SU"):
+        raise CommandError(f"{mismatch}.")
+    if dtype.name == "string":
+        return value
+    if value.dtype.kind not in ("biufc" if dtype.is_complex else "biuf"):
+        raise CommandError(f"{mismatch}.")
+    with np.errstate(all="ignore"):
+        converted = value.astype(dtype.as_numpy_dtype, copy=False)
+    if (dtype.is_integer or dtype.is_bool) and not np.array_equal(converted, value):
+        raise CommandError(f"{mismatch} values that {dtype.name} cannot hold.")
+    return converted
