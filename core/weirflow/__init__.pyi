@@ -4,6 +4,7 @@ from weirflow import errors as errors
 from weirflow import extend as extend
 from weirflow import nest as nest
 from weirflow import testing as testing
+from weirflow import image as image
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16

@@ -1,3 +1,10 @@
-"""The image family."""
+"""The image family: resizing, cropping, suppressing boxes, geometry and colour."""
 
-OPS: dict[str, str] = {}
+OPS: dict[str, str] = {
+    "resizing": "ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad",
+    "filtering": """ResizeBicubic ResizeBicubicGrad ResizeArea ResizeAreaGrad
+        ScaleAndTranslate ScaleAndTranslateGrad""",
+    "cropping": "CropAndResize CropAndResizeGradImage",
+    "suppression": """NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3
+        NonMaxSuppressionV4 NonMaxSuppressionV5""",
+}

@@ -1,0 +1,3 @@
+from weirflow_ops.image.cropping import crop_and_resize as crop_and_resize
+from weirflow_ops.image.suppression import non_max_suppression as non_max_suppression
+from weirflow_ops.image.suppression import non_max_suppression_with_scores as non_max_suppression_with_scores

@@ -1,0 +1,4 @@
+resize_bilinear: object
+resize_nearest: object
+crop_and_resize: object
+non_max_suppression: object
