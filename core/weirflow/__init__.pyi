@@ -1,10 +1,12 @@
 from weirflow import compat as compat
+from weirflow import debugging as debugging
 from weirflow import dtypes as dtypes
 from weirflow import errors as errors
 from weirflow import extend as extend
-from weirflow import nest as nest
-from weirflow import testing as testing
 from weirflow import image as image
+from weirflow import nest as nest
+from weirflow import random as random
+from weirflow import testing as testing
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16
@@ -31,6 +33,13 @@ from weirflow.ir.graph import Operation as Operation
 from weirflow.ir.shapes import TensorShape as TensorShape
 from weirflow.ir.specs import TensorSpec as TensorSpec
 from weirflow.ir.tensor import Tensor as Tensor
+from weirflow_ops.effects.assertions import Assert as Assert
+from weirflow_ops.effects.callbacks import numpy_function as numpy_function
+from weirflow_ops.effects.comparisons import assert_equal as assert_equal
+from weirflow_ops.effects.comparisons import assert_greater as assert_greater
+from weirflow_ops.effects.comparisons import assert_less as assert_less
+from weirflow_ops.effects.printing import print as print
+from weirflow_ops.effects.structure import assert_rank as assert_rank
 
 bool = _bool_
 double = _double_

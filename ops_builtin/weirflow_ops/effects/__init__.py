@@ -1,3 +1,7 @@
-"""The effects family."""
+"""Ops that are run for their effect: assertions, printing and calls into NumPy code."""
 
-OPS: dict[str, str] = {}
+OPS = {
+    "assertions": "Assert CheckNumerics",
+    "callbacks": "PyFunc PyFuncStateless",
+    "printing": "PrintV2 Print",
+}

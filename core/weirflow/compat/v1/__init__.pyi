@@ -1,1 +1,50 @@
 from weirflow import *
+from weirflow_ops.effects.assertions import check_numerics as check_numerics
+from weirflow_ops.effects.callbacks import py_func as py_func
+from weirflow_ops.effects.comparisons import assert_equal_v1 as _assert_equal_
+from weirflow_ops.effects.comparisons import assert_greater_equal_v1 as _assert_greater_equal_
+from weirflow_ops.effects.comparisons import assert_greater_v1 as _assert_greater_
+from weirflow_ops.effects.comparisons import assert_less_equal_v1 as _assert_less_equal_
+from weirflow_ops.effects.comparisons import assert_less_v1 as _assert_less_
+from weirflow_ops.effects.comparisons import assert_near_v1 as _assert_near_
+from weirflow_ops.effects.comparisons import assert_negative_v1 as _assert_negative_
+from weirflow_ops.effects.comparisons import assert_non_negative_v1 as _assert_non_negative_
+from weirflow_ops.effects.comparisons import assert_non_positive_v1 as _assert_non_positive_
+from weirflow_ops.effects.comparisons import assert_none_equal_v1 as _assert_none_equal_
+from weirflow_ops.effects.comparisons import assert_positive_v1 as _assert_positive_
+from weirflow_ops.effects.printing import Print as Print
+from weirflow_ops.effects.structure import assert_integer as assert_integer
+from weirflow_ops.effects.structure import assert_proper_iterable as assert_proper_iterable
+from weirflow_ops.effects.structure import assert_rank_at_least_v1 as _assert_rank_at_least_
+from weirflow_ops.effects.structure import assert_rank_in_v1 as _assert_rank_in_
+from weirflow_ops.effects.structure import assert_rank_v1 as _assert_rank_
+from weirflow_ops.effects.structure import assert_same_float_dtype as assert_same_float_dtype
+from weirflow_ops.effects.structure import assert_type as assert_type
+from weirflow_ops.effects.structure import is_numeric_tensor as is_numeric_tensor
+from weirflow_ops.random.basic import normal as _random_normal_
+from weirflow_ops.random.basic import truncated_normal as truncated_normal
+from weirflow_ops.random.basic import uniform as _random_uniform_
+from weirflow_ops.random.choices import multinomial as multinomial
+from weirflow_ops.random.choices import shuffle as _random_shuffle_
+from weirflow_ops.random.distributions import gamma as _random_gamma_
+from weirflow_ops.random.distributions import poisson_v1 as _random_poisson_
+
+assert_equal = _assert_equal_
+assert_greater = _assert_greater_
+assert_greater_equal = _assert_greater_equal_
+assert_less = _assert_less_
+assert_less_equal = _assert_less_equal_
+assert_near = _assert_near_
+assert_negative = _assert_negative_
+assert_non_negative = _assert_non_negative_
+assert_non_positive = _assert_non_positive_
+assert_none_equal = _assert_none_equal_
+assert_positive = _assert_positive_
+assert_rank = _assert_rank_
+assert_rank_at_least = _assert_rank_at_least_
+assert_rank_in = _assert_rank_in_
+random_gamma = _random_gamma_
+random_normal = _random_normal_
+random_poisson = _random_poisson_
+random_shuffle = _random_shuffle_
+random_uniform = _random_uniform_

@@ -1,0 +1,2 @@
+assertion: object
+check_numerics: object
