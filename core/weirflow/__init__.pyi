@@ -4,6 +4,7 @@ from weirflow import dtypes as dtypes
 from weirflow import errors as errors
 from weirflow import extend as extend
 from weirflow import image as image
+from weirflow import linalg as linalg
 from weirflow import nest as nest
 from weirflow import random as random
 from weirflow import testing as testing
@@ -40,6 +41,8 @@ from weirflow_ops.effects.comparisons import assert_greater as assert_greater
 from weirflow_ops.effects.comparisons import assert_less as assert_less
 from weirflow_ops.effects.printing import print as print
 from weirflow_ops.effects.structure import assert_rank as assert_rank
+from weirflow_ops.linalg.spectra import eig as eig
+from weirflow_ops.linalg.spectra import eigvals as eigvals
 
 bool = _bool_
 double = _double_

@@ -21,6 +21,27 @@ from weirflow_ops.effects.structure import assert_rank_v1 as _assert_rank_
 from weirflow_ops.effects.structure import assert_same_float_dtype as assert_same_float_dtype
 from weirflow_ops.effects.structure import assert_type as assert_type
 from weirflow_ops.effects.structure import is_numeric_tensor as is_numeric_tensor
+from weirflow_ops.linalg.determinants import det as _matrix_determinant_
+from weirflow_ops.linalg.diagonals import band_part as _matrix_band_part_
+from weirflow_ops.linalg.diagonals import diag as _matrix_diag_
+from weirflow_ops.linalg.diagonals import diag_part as _matrix_diag_part_
+from weirflow_ops.linalg.diagonals import set_diag as _matrix_set_diag_
+from weirflow_ops.linalg.diagonals import tensor_diag as _diag_
+from weirflow_ops.linalg.diagonals import tensor_diag_part as _diag_part_
+from weirflow_ops.linalg.diagonals import trace as trace
+from weirflow_ops.linalg.factors import qr as qr
+from weirflow_ops.linalg.functions import sqrtm as _matrix_square_root_
+from weirflow_ops.linalg.least_squares import lstsq as _matrix_solve_ls_
+from weirflow_ops.linalg.matrices import matrix_transpose as matrix_transpose
+from weirflow_ops.linalg.solvers import cholesky as cholesky
+from weirflow_ops.linalg.solvers import cholesky_solve as cholesky_solve
+from weirflow_ops.linalg.solvers import inv as _matrix_inverse_
+from weirflow_ops.linalg.solvers import solve as _matrix_solve_
+from weirflow_ops.linalg.solvers import triangular_solve as _matrix_triangular_solve_
+from weirflow_ops.linalg.spectra import eigh as _self_adjoint_eig_
+from weirflow_ops.linalg.spectra import eigvalsh as _self_adjoint_eigvals_
+from weirflow_ops.linalg.spectra import svd as svd
+from weirflow_ops.linalg.vectors import cross as cross
 from weirflow_ops.random.basic import normal as _random_normal_
 from weirflow_ops.random.basic import truncated_normal as truncated_normal
 from weirflow_ops.random.basic import uniform as _random_uniform_
@@ -43,8 +64,22 @@ assert_positive = _assert_positive_
 assert_rank = _assert_rank_
 assert_rank_at_least = _assert_rank_at_least_
 assert_rank_in = _assert_rank_in_
+diag = _diag_
+diag_part = _diag_part_
+matrix_band_part = _matrix_band_part_
+matrix_determinant = _matrix_determinant_
+matrix_diag = _matrix_diag_
+matrix_diag_part = _matrix_diag_part_
+matrix_inverse = _matrix_inverse_
+matrix_set_diag = _matrix_set_diag_
+matrix_solve = _matrix_solve_
+matrix_solve_ls = _matrix_solve_ls_
+matrix_square_root = _matrix_square_root_
+matrix_triangular_solve = _matrix_triangular_solve_
 random_gamma = _random_gamma_
 random_normal = _random_normal_
 random_poisson = _random_poisson_
 random_shuffle = _random_shuffle_
 random_uniform = _random_uniform_
+self_adjoint_eig = _self_adjoint_eig_
+self_adjoint_eigvals = _self_adjoint_eigvals_

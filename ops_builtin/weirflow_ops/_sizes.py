@@ -1,0 +1,41 @@
+"""Sizes as Python ints where they are known and as tensors where not, so shapes stay static."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from weirflow.extend import Tensor, constant_value, convert_to_tensor, int32, ops, shape_of
+
+
+def size_along(x: Tensor, axis: int) -> Any:
+    """The size of one axis."""
+    size = None if x.dims is None else x.dims[axis]
+    return shape_of(x)[axis] if size is None else size
+
+
+def as_size(value: Any) -> Any:
+    """A scalar that the user gave, as an int or an int32 tensor."""
+    if type(value) is int:
+        return value
+    size = convert_to_tensor(value, dtype_hint=int32)
+    if not size.dtype.is_integer or size.dims not in (None, ()):
+        raise ValueError(f"Expected one integer, but got {value!r}.")
+    known = constant_value(size)
+    return ops.Cast(size, DstT=int32) if known is None else int(known)
+
+
+def larger(a: Any, b: Any) -> Any:
+    """The larger of two sizes."""
+    return max(a, b) if type(a) is type(b) is int else ops.Maximum(a, b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """The smaller of two sizes."""
+    return min(a, b) if type(a) is type(b) is int else ops.Minimum(a, b)
+
+
+def with_last_sizes(x: Tensor, replaced: int, sizes: list[Any]) -> Any:
+    """The shape of `x`, with `sizes` in place of its last `replaced` axes."""
+    if x.dims is None:
+        return ops.ConcatV2([shape_of(x)[:-replaced], sizes], 0)
+    return [*(size_along(x, axis) for axis in range(len(x.dims) - replaced)), *sizes]

@@ -1,0 +1,11 @@
+inverse: object
+solve: object
+triangular_solve: object
+cholesky: object
+determinant: object
+log_determinant: object
+diag: object
+diag_part: object
+set_diag: object
+band_part: object
+cross: object
