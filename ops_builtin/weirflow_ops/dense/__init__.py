@@ -1,3 +1,11 @@
-"""The dense family."""
+"""Matrix products, contractions and convolutions."""
 
-OPS: dict[str, str] = {}
+OPS = {
+    "products": "MatMul _MatMulAdd BatchMatMul BatchMatMulV2 BatchMatMulV3",
+    "contractions": "Einsum",
+    "convolutions": """
+        Conv2D Conv2DBackpropInput Conv2DBackpropFilter _Conv2DAdd
+        DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter
+        Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2
+    """,
+}

@@ -1,0 +1,6 @@
+matmul: object
+batch_matmul: object
+equal_batch_matmul: object
+convolve: object
+input_gradient: object
+filter_gradient: object

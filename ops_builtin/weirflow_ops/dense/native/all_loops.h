@@ -1,0 +1,18 @@
+/* The table of loops, named LOOPS, for floats of ITEM bytes. */
+#include "vectors.h"
+
+#include "packing.h"
+#include "small.h"
+#include "tiles.h"
+
+const loops LOOPS = {
+    .item = ITEM,
+    .lanes = LANES,
+    .widest = WIDEST,
+    .height = heights,
+    .tiles = multiply_tiles,
+    .dots = multiply_dots,
+    .channels = multiply_channels,
+    .pack = pack_panels,
+    .small = multiply_small,
+};

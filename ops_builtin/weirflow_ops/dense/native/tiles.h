@@ -1,0 +1,181 @@
+/* The loops over a block. Each keeps a tile of the result in registers. */
+
+/* Add the addend to a tile, activate it and store it. Its last vector has `tail` lanes. */
+INLINE void finish_tile(const block *p, int64_t i, int64_t j, int64_t tail,
+                        vector sums[][MAX_TILE_VECTORS], const int R, const int V) {
+    const int64_t *c_rows = p->c_rows + i;
+    if (p->at.addend)
+        UNROLLED (int r = 0; r < R; r++) {
+            const char *at = p->at.addend + (c_rows[r] & p->addend_mask) + j * ITEM;
+            UNROLLED (int v = 0; v < V - 1; v++) sums[r][v] += load(at + v * WF_VECTOR_BYTES);
+            sums[r][V - 1] += load_first(at + (V - 1) * WF_VECTOR_BYTES, tail);
+        }
+    if (p->activation) {
+        vector ceiling = splat(ceiling_of(p->activation));
+        UNROLLED (int r = 0; r < R; r++)
+            UNROLLED (int v = 0; v < V; v++) sums[r][v] = clamp(sums[r][v], ceiling);
+    }
+    char *c = p->at.c + j * ITEM;
+    vector last[MAX_TILE_ROWS];
+    UNROLLED (int r = 0; r < R; r++) {
+        char *at = c + c_rows[r];
+        UNROLLED (int v = 0; v < V - 1; v++) store(at + v * WF_VECTOR_BYTES, sums[r][v]);
+        if (tail == LANES) store(at + (V - 1) * WF_VECTOR_BYTES, sums[r][V - 1]);
+        else last[r] = sums[r][V - 1];
+    }
+    if (tail != LANES) {
+        _Pragma("GCC unroll 1") for (int r = 0; r < R; r++)
+            store_first(c + c_rows[r] + (V - 1) * WF_VECTOR_BYTES, last[r], tail);
+    }
+}
+
+/* ---- Tiles of R rows and V vectors ---- */
+
+INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, int64_t tail,
+                          const int R, const int V) {
+    vector sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+    const char *rows[MAX_TILE_ROWS];
+    UNROLLED (int r = 0; r < R; r++) {
+        rows[r] = p->at.a + p->a_rows[i + r];
+        UNROLLED (int v = 0; v < V; v++) sums[r][v] = splat(0);
+        __builtin_prefetch(p->at.c + p->c_rows[i + r] + j * ITEM + V * WF_VECTOR_BYTES - 1, 1);
+    }
+    const int64_t step = p->b_step, *end = p->a_depths + p->depth;
+    for (const int64_t *depth = p->a_depths; depth < end; depth++, b += step) {
+        vector right[MAX_TILE_VECTORS];
+        UNROLLED (int v = 0; v < V; v++) right[v] = load(b + v * WF_VECTOR_BYTES);
+        UNROLLED (int r = 0; r < R; r++) {
+            vector left = splat(load_real(rows[r] + *depth));
+            UNROLLED (int v = 0; v < V; v++) sums[r][v] = fma_vector(left, right[v], sums[r][v]);
+        }
+    }
+    finish_tile(p, i, j, tail, sums, R, V);
+}
+
+/* Rows [top, bottom) of panels [first, end). Rows of a stay in L1 while the panels stream by. */
+typedef void tile_function(const block *, int64_t top, int64_t bottom, int64_t first, int64_t end);
+
+#define DEFINE_TILE(R, V)                                                                    \
+    static void tile_##R##x##V(const block *p, int64_t top, int64_t bottom, int64_t first,   \
+                               int64_t end) {                                                \
+        for (int64_t i = top; i < bottom; i += R)                                            \
+            for (int64_t panel = first; panel < end; panel++) {                              \
+                int64_t j = panel * p->vectors * LANES;                                      \
+                int64_t tail = smaller(LANES, p->columns - j - (V - 1) * LANES);             \
+                multiply_tile(p, i, j, p->at.b + panel * p->b_panel, tail, R, V);            \
+            }                                                                                \
+    }
+#define LIST_TILE(R, V) [V][R] = tile_##R##x##V,
+
+/* clang-format off */
+#define COMMON_TILES(X) \
+    X(1, 1) X(2, 1) X(4, 1) X(6, 1) X(8, 1) X(1, 2) X(2, 2) X(4, 2) X(6, 2) \
+    X(1, 3) X(2, 3) X(4, 3) X(1, 4) X(2, 4) X(1, 5) X(1, 6) X(1, 7) X(1, 8)
+/* clang-format on */
+#if REGISTERS == 32
+#define TILES(X) COMMON_TILES(X) X(6, 3) X(4, 4) X(6, 4)
+#define WIDEST 4
+static const int heights[MAX_TILE_VECTORS + 1] = {0, 8, 6, 6, 6, 1, 1, 1, 1};
+#else
+#define TILES(X) COMMON_TILES(X)
+#define WIDEST 2
+static const int heights[MAX_TILE_VECTORS + 1] = {0, 8, 6, 4, 2, 1, 1, 1, 1};
+#endif
+
+TILES(DEFINE_TILE)
+static tile_function *const tile_of[MAX_TILE_VECTORS + 1][MAX_TILE_ROWS + 1] = {TILES(LIST_TILE)};
+
+static void multiply_panels(const block *p, int vectors, int64_t first, int64_t end) {
+    int height = heights[vectors];
+    int64_t rest = (uint32_t)p->rows % height, top = p->rows - rest;
+    if (height == 6 && top && rest && rest <= 2) { /* Two tiles of 4 keep more sums in flight. */
+        top -= 6;
+        rest = 4;
+    }
+    if (top) tile_of[vectors][height](p, 0, top, first, end);
+    if (rest) tile_of[vectors][rest == 1 ? 1 : rest + rest % 2](p, top, p->rows, first, end);
+}
+
+static void multiply_tiles(const block *p) {
+    uint32_t vectors = divide_up(p->columns, LANES);
+    int64_t panels = vectors / p->vectors, rest = vectors % p->vectors;
+    if (panels) multiply_panels(p, p->vectors, 0, panels);
+    if (rest) multiply_panels(p, rest, panels, panels + 1);
+}
+
+/* ---- Dot products, for a matrix and a few vectors ---- */
+
+#define DOTS 4
+
+INLINE void dot_several(const char *const several[DOTS], const char *one, int64_t depth,
+                        real results[DOTS]) {
+    vector sums[DOTS][2] = {0};
+    int64_t k = 0;
+    for (; k + 2 * LANES <= depth; k += 2 * LANES)
+        UNROLLED (int v = 0; v < 2; v++) {
+            int64_t at = (k + v * LANES) * ITEM;
+            UNROLLED (int r = 0; r < DOTS; r++)
+                sums[r][v] = fma_vector(load(several[r] + at), load(one + at), sums[r][v]);
+        }
+    for (; k < depth; k += LANES) {
+        int64_t count = smaller(LANES, depth - k);
+        vector right = load_first(one + k * ITEM, count);
+        UNROLLED (int r = 0; r < DOTS; r++)
+            sums[r][0] = fma_vector(load_first(several[r] + k * ITEM, count), right, sums[r][0]);
+    }
+    UNROLLED (int r = 0; r < DOTS; r++) results[r] = sum_lanes(sums[r][0] + sums[r][1]);
+}
+
+INLINE void finish_element(const block *p, int64_t i, int64_t j, real sum) {
+    if (p->at.addend) sum += load_real(p->at.addend + (p->c_rows[i] & p->addend_mask) + j * ITEM);
+    *(real *)(p->at.c + p->c_rows[i] + j * ITEM) = activate(sum, p->activation);
+}
+
+static void multiply_dots(const block *p) {
+    const char *a = p->at.a + p->a_depths[0], *b = p->at.b, *several[DOTS];
+    real sums[DOTS];
+    if (p->rows >= p->columns) {
+        for (int64_t i = 0; i < p->rows; i += DOTS)
+            for (int64_t j = 0; j < p->columns; j++) {
+                UNROLLED (int r = 0; r < DOTS; r++) several[r] = a + p->a_rows[i + r];
+                dot_several(several, b + j * p->b_panel, p->depth, sums);
+                for (int r = 0; r < smaller(DOTS, p->rows - i); r++)
+                    finish_element(p, i + r, j, sums[r]);
+            }
+        return;
+    }
+    for (int64_t j = 0; j < p->columns; j += DOTS)
+        for (int64_t i = 0; i < p->rows; i++) {
+            UNROLLED (int r = 0; r < DOTS; r++)
+                several[r] = b + smaller(j + r, p->columns - 1) * p->b_panel;
+            dot_several(several, a + p->a_rows[i], p->depth, sums);
+            for (int r = 0; r < smaller(DOTS, p->columns - j); r++)
+                finish_element(p, i, j + r, sums[r]);
+        }
+}
+
+/* ---- Channel by channel, in panels of one vector ---- */
+
+INLINE void channel_tile(const block *p, int64_t i, int64_t j, int64_t tail, const bool is_whole) {
+    vector sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+    const char *rows[MAX_TILE_ROWS], *b = p->at.b + j / LANES * p->b_panel;
+    UNROLLED (int r = 0; r < MAX_TILE_ROWS; r++) {
+        rows[r] = p->at.a + p->a_rows[i + r] + j * ITEM;
+        sums[r][0] = splat(0);
+    }
+    for (int64_t k = 0; k < p->depth; k++, b += p->b_step)
+        UNROLLED (int r = 0; r < MAX_TILE_ROWS; r++) {
+            const char *at = rows[r] + p->a_depths[k];
+            vector left = is_whole ? load(at) : load_first(at, tail);
+            sums[r][0] = fma_vector(left, load(b), sums[r][0]);
+        }
+    finish_tile(p, i, j, tail, sums, MAX_TILE_ROWS, 1);
+}
+
+static void multiply_channels(const block *p) {
+    for (int64_t i = 0; i < p->rows; i += MAX_TILE_ROWS) {
+        int64_t j = 0;
+        for (; j + LANES <= p->columns; j += LANES) channel_tile(p, i, j, LANES, true);
+        if (j < p->columns) channel_tile(p, i, j, p->columns - j, false);
+    }
+}
