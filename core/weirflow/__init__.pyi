@@ -6,6 +6,7 @@ from weirflow import extend as extend
 from weirflow import image as image
 from weirflow import linalg as linalg
 from weirflow import nest as nest
+from weirflow import nn as nn
 from weirflow import random as random
 from weirflow import testing as testing
 from weirflow.ir.dtypes import DType as DType
@@ -34,6 +35,9 @@ from weirflow.ir.graph import Operation as Operation
 from weirflow.ir.shapes import TensorShape as TensorShape
 from weirflow.ir.specs import TensorSpec as TensorSpec
 from weirflow.ir.tensor import Tensor as Tensor
+from weirflow_ops.dense.contractions import einsum as einsum
+from weirflow_ops.dense.contractions import tensordot as tensordot
+from weirflow_ops.dense.products import matmul as matmul
 from weirflow_ops.effects.assertions import Assert as Assert
 from weirflow_ops.effects.callbacks import numpy_function as numpy_function
 from weirflow_ops.effects.comparisons import assert_equal as assert_equal

@@ -53,7 +53,8 @@ def _matrix_dims(a: Dims, b: Dims, flip_a: bool, flip_b: bool) -> tuple[int | No
     if left is not None and right is not None and left != right:
         raise ValueError(
             f"Cannot multiply shapes {format_dims(a)}{' (transposed)' * flip_a} and "
-            f"{format_dims(b)}{' (transposed)' * flip_b}: the inner sizes {left} and {right} differ."
+            f"{format_dims(b)}{' (transposed)' * flip_b}: the inner sizes {left} and {right} "
+            "differ."
         )
     return rows, columns
 

@@ -1,4 +1,5 @@
 from weirflow import *
+from weirflow.compat.v1 import nn as nn
 from weirflow_ops.effects.assertions import check_numerics as check_numerics
 from weirflow_ops.effects.callbacks import py_func as py_func
 from weirflow_ops.effects.comparisons import assert_equal_v1 as _assert_equal_

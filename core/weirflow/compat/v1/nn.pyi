@@ -1,0 +1,18 @@
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d as _depthwise_conv2d_native_
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_filter as _depthwise_conv2d_native_backprop_filter_
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_input as _depthwise_conv2d_native_backprop_input_
+from weirflow_ops.dense.convolution_v1 import conv1d as conv1d
+from weirflow_ops.dense.convolution_v1 import conv2d as conv2d
+from weirflow_ops.dense.convolution_v1 import conv2d_backprop_filter as conv2d_backprop_filter
+from weirflow_ops.dense.convolution_v1 import conv2d_backprop_input as conv2d_backprop_input
+from weirflow_ops.dense.convolution_v1 import conv2d_transpose as conv2d_transpose
+from weirflow_ops.dense.convolution_v1 import conv3d as conv3d
+from weirflow_ops.dense.convolution_v1 import conv3d_backprop_filter as conv3d_backprop_filter
+from weirflow_ops.dense.convolution_v1 import conv3d_transpose as conv3d_transpose
+from weirflow_ops.dense.convolution_v1 import convolution as convolution
+from weirflow_ops.dense.convolution_v1 import depthwise_conv2d as depthwise_conv2d
+from weirflow_ops.dense.convolution_v1 import separable_conv2d as separable_conv2d
+
+depthwise_conv2d_native = _depthwise_conv2d_native_
+depthwise_conv2d_native_backprop_filter = _depthwise_conv2d_native_backprop_filter_
+depthwise_conv2d_native_backprop_input = _depthwise_conv2d_native_backprop_input_

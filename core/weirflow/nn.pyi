@@ -1,0 +1,14 @@
+from weirflow_ops.dense.convolution_functions import atrous_conv2d as atrous_conv2d
+from weirflow_ops.dense.convolution_functions import atrous_conv2d_transpose as atrous_conv2d_transpose
+from weirflow_ops.dense.convolution_functions import conv1d as conv1d
+from weirflow_ops.dense.convolution_functions import conv1d_transpose as conv1d_transpose
+from weirflow_ops.dense.convolution_functions import conv2d as conv2d
+from weirflow_ops.dense.convolution_functions import conv2d_transpose as conv2d_transpose
+from weirflow_ops.dense.convolution_functions import conv3d as conv3d
+from weirflow_ops.dense.convolution_functions import conv3d_transpose as conv3d_transpose
+from weirflow_ops.dense.convolution_functions import conv_transpose as conv_transpose
+from weirflow_ops.dense.convolution_functions import convolution as convolution
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d as depthwise_conv2d
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
+from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
+from weirflow_ops.dense.convolution_functions import separable_conv2d as separable_conv2d
