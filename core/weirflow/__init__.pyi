@@ -5,6 +5,7 @@ from weirflow import errors as errors
 from weirflow import extend as extend
 from weirflow import image as image
 from weirflow import linalg as linalg
+from weirflow import math as math
 from weirflow import nest as nest
 from weirflow import nn as nn
 from weirflow import random as random
@@ -47,7 +48,45 @@ from weirflow_ops.effects.printing import print as print
 from weirflow_ops.effects.structure import assert_rank as assert_rank
 from weirflow_ops.linalg.spectra import eig as eig
 from weirflow_ops.linalg.spectra import eigvals as eigvals
+from weirflow_ops.math.arithmetic import absolute as _abs_
+from weirflow_ops.math.arithmetic import add as add
+from weirflow_ops.math.arithmetic import add_n as add_n
+from weirflow_ops.math.arithmetic import divide as _truediv_
+from weirflow_ops.math.arithmetic import divide as divide
+from weirflow_ops.math.arithmetic import maximum as maximum
+from weirflow_ops.math.arithmetic import minimum as minimum
+from weirflow_ops.math.arithmetic import multiply as multiply
+from weirflow_ops.math.arithmetic import negative as negative
+from weirflow_ops.math.arithmetic import realdiv as realdiv
+from weirflow_ops.math.arithmetic import scalar_mul as scalar_mul
+from weirflow_ops.math.arithmetic import square as square
+from weirflow_ops.math.arithmetic import subtract as subtract
+from weirflow_ops.math.conversion import cast as cast
+from weirflow_ops.math.conversion import ones_like as ones_like
+from weirflow_ops.math.conversion import saturate_cast as saturate_cast
+from weirflow_ops.math.conversion import zeros_like as zeros_like
+from weirflow_ops.math.division import floor as floor
+from weirflow_ops.math.division import round as round
+from weirflow_ops.math.division import sign as sign
+from weirflow_ops.math.division import truncatediv as truncatediv
+from weirflow_ops.math.division import truncatemod as truncatemod
+from weirflow_ops.math.exponential import exp as exp
+from weirflow_ops.math.exponential import pow as pow
+from weirflow_ops.math.exponential import sigmoid as sigmoid
+from weirflow_ops.math.exponential import sqrt as sqrt
+from weirflow_ops.math.exponential import tanh as tanh
+from weirflow_ops.math.logic import equal as equal
+from weirflow_ops.math.logic import greater as greater
+from weirflow_ops.math.logic import greater_equal as greater_equal
+from weirflow_ops.math.logic import less as less
+from weirflow_ops.math.logic import less_equal as less_equal
+from weirflow_ops.math.logic import logical_and as logical_and
+from weirflow_ops.math.logic import logical_not as logical_not
+from weirflow_ops.math.logic import logical_or as logical_or
+from weirflow_ops.math.logic import not_equal as not_equal
 
+abs = _abs_
 bool = _bool_
 double = _double_
 half = _half_
+truediv = _truediv_

@@ -20,6 +20,8 @@ from weirflow.ir.dtypes import uint32 as uint32
 from weirflow.ir.dtypes import uint64 as uint64
 from weirflow.ir.dtypes import uint8 as uint8
 from weirflow.ir.dtypes import variant as variant
+from weirflow_ops.math.conversion import cast as cast
+from weirflow_ops.math.conversion import saturate_cast as saturate_cast
 
 bool = _bool_
 double = _double_

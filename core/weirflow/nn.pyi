@@ -12,3 +12,18 @@ from weirflow_ops.dense.convolution_functions import depthwise_conv2d as depthwi
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
 from weirflow_ops.dense.convolution_functions import separable_conv2d as separable_conv2d
+from weirflow_ops.math.activations import crelu as crelu
+from weirflow_ops.math.activations import elu as elu
+from weirflow_ops.math.activations import gelu as gelu
+from weirflow_ops.math.activations import leaky_relu as leaky_relu
+from weirflow_ops.math.activations import relu as relu
+from weirflow_ops.math.activations import relu6 as relu6
+from weirflow_ops.math.activations import selu as selu
+from weirflow_ops.math.activations import silu as _swish_
+from weirflow_ops.math.activations import silu as silu
+from weirflow_ops.math.activations import softplus as softplus
+from weirflow_ops.math.activations import softsign as softsign
+from weirflow_ops.math.exponential import sigmoid as sigmoid
+from weirflow_ops.math.exponential import tanh as tanh
+
+swish = _swish_

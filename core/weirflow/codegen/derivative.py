@@ -35,9 +35,7 @@ _RULES: dict[str, Callable[..., Sequence[Scalar | None]]] = {
     **dict.fromkeys(
         ("cast", "widen", "to_float16", "to_bfloat16"), lambda d, y, x: (cast(d, x.dtype),)
     ),
-    **dict.fromkeys(
-        ("floor", "ceil", "trunc", "rint", "sign", "bitcast"), lambda d, y, x: (None,)
-    ),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint", "sign", "bitcast"), lambda d, y, x: (None,)),
     "exp": lambda d, y, x: (d * y,),
     "expm1": lambda d, y, x: (d * exp(x),),
     "log": lambda d, y, x: (d / x,),

@@ -71,7 +71,9 @@ def tile_program(expression: Expression, broadcasts: bool = True) -> bytes:
     if first_register + registers > MAX_SLOTS:
         raise ValueError(f"An element-wise expression may hold {MAX_SLOTS} values at once.")
 
-    written = {out - len(inputs): time for time, (loop, out, _) in enumerate(code) if loop != _CHECK}
+    written = {
+        out - len(inputs): time for time, (loop, out, _) in enumerate(code) if loop != _CHECK
+    }
     body = b"".join(
         np.array(x.detail, x.dtype.as_numpy_dtype).tobytes().ljust(8, b"\0") for x in constants
     )

@@ -1,4 +1,7 @@
 from weirflow import errors as errors
+from weirflow.extend import scalar as scalar
+from weirflow.extend._elementwise import ElementwiseOp as ElementwiseOp
+from weirflow.extend._elementwise import elementwise as elementwise
 from weirflow.frontend.cond import cond as cond
 from weirflow.frontend.conversion import constant as constant
 from weirflow.frontend.conversion import convert_to_tensor as convert_to_tensor

@@ -186,7 +186,9 @@ def batching(op: ElementwiseOp, node: Node, batched: Sequence[bool]) -> Any:
     inputs = list(node.inputs)
     if not op._broadcasts and not all(batched):
         shape = extend.shape_of(inputs[list(batched).index(True)])
-        inputs = [x if b else ops.BroadcastTo(x, shape) for x, b in zip(inputs, batched, strict=True)]
+        inputs = [
+            x if b else ops.BroadcastTo(x, shape) for x, b in zip(inputs, batched, strict=True)
+        ]
     elif op._broadcasts and len(inputs) > 1:
         ranks = [None if x.dims is None else len(x.dims) for x in inputs]
         if None in ranks:

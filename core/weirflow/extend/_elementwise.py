@@ -64,10 +64,7 @@ class ElementwiseOp(Op):
         self._given_traits = traits
         self._traces: dict[str, Expression] = {}
         self._expression = lambda attrs: self._trace(attrs) if self._is_native(attrs) else None
-        self._rules |= {
-            role: _derived(role, self)
-            for role in ("gradient", "tangent", "batching")
-        }
+        self._rules |= {role: _derived(role, self) for role in ("gradient", "tangent", "batching")}
         self._rules["samples"] = self._default_samples
         self.native(_native.tile_program, when=self._is_native, configure=self._configure)
 

@@ -36,7 +36,9 @@ def _checked(attrs: Attrs) -> Expression:
     return expression
 
 
-fused.native(_native.tile_program, configure=lambda attrs: {"program": tile_program(_checked(attrs))})
+fused.native(
+    _native.tile_program, configure=lambda attrs: {"program": tile_program(_checked(attrs))}
+)
 fused.no_gradient()  # Gradients are taken before anything is fused.
 fused._expression = lambda attrs: attrs["expression"]
 

@@ -18,7 +18,9 @@ def unary(
     name: str, types: Sequence[DType], domain: tuple[float, float] = ANYWHERE, gives: str = "T"
 ) -> Definer:
     """`name(x: T) -> y: T`, which cannot fail."""
-    return elementwise(f"{name}(x: T) -> y: {gives}", types={"T": types}, traits=TOTAL, domain=domain)
+    return elementwise(
+        f"{name}(x: T) -> y: {gives}", types={"T": types}, traits=TOTAL, domain=domain
+    )
 
 
 def binary(

@@ -149,12 +149,16 @@ def ones_like(input: Any, dtype: Any = None, name: Name = None, layout: Any = No
     return _like(1, input, dtype, name, layout)
 
 
-def zeros_like_v1(tensor: Any, dtype: Any = None, name: Name = None, optimize: bool = True) -> Tensor:
+def zeros_like_v1(
+    tensor: Any, dtype: Any = None, name: Name = None, optimize: bool = True
+) -> Tensor:
     """`zeros_like`. The result is the same with and without `optimize`."""
     return zeros_like(tensor, dtype, name)
 
 
-def ones_like_v1(tensor: Any, dtype: Any = None, name: Name = None, optimize: bool = True) -> Tensor:
+def ones_like_v1(
+    tensor: Any, dtype: Any = None, name: Name = None, optimize: bool = True
+) -> Tensor:
     """`ones_like`. The result is the same with and without `optimize`."""
     return ones_like(tensor, dtype, name)
 

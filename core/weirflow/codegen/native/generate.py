@@ -110,7 +110,9 @@ def main() -> None:
     names: dict[str, str] = {}  # Loops with the same text are compiled once.
     table = []
 
-    def add(number: int, label: str, value: Scalar, inputs: Sequence[Scalar], masks: Sequence[int]) -> None:
+    def add(
+        number: int, label: str, value: Scalar, inputs: Sequence[Scalar], masks: Sequence[int]
+    ) -> None:
         variants = []
         for mask in masks:
             name = f"{label}_{inputs[-1].dtype.name}_{mask}"

@@ -43,6 +43,30 @@ from weirflow_ops.linalg.spectra import eigh as _self_adjoint_eig_
 from weirflow_ops.linalg.spectra import eigvalsh as _self_adjoint_eigvals_
 from weirflow_ops.linalg.spectra import svd as svd
 from weirflow_ops.linalg.vectors import cross as cross
+from weirflow_ops.math.activations import log_sigmoid as log_sigmoid
+from weirflow_ops.math.arithmetic import accumulate_n as accumulate_n
+from weirflow_ops.math.conversion import ones_like_v1 as _ones_like_
+from weirflow_ops.math.conversion import to_double as to_double
+from weirflow_ops.math.conversion import to_float as to_float
+from weirflow_ops.math.conversion import to_int32 as to_int32
+from weirflow_ops.math.conversion import to_int64 as to_int64
+from weirflow_ops.math.conversion import zeros_like_v1 as _zeros_like_
+from weirflow_ops.math.division import ceil as ceil
+from weirflow_ops.math.division import div as div
+from weirflow_ops.math.division import floordiv as _floor_div_
+from weirflow_ops.math.division import floordiv as floordiv
+from weirflow_ops.math.division import floormod as _mod_
+from weirflow_ops.math.division import floormod as floormod
+from weirflow_ops.math.division import rint as rint
+from weirflow_ops.math.exponential import expm1 as expm1
+from weirflow_ops.math.exponential import log as log
+from weirflow_ops.math.exponential import log1p as log1p
+from weirflow_ops.math.exponential import reciprocal as reciprocal
+from weirflow_ops.math.exponential import rsqrt as rsqrt
+from weirflow_ops.math.logic import is_finite as is_finite
+from weirflow_ops.math.logic import is_inf as is_inf
+from weirflow_ops.math.logic import is_nan as is_nan
+from weirflow_ops.math.logic import logical_xor as logical_xor
 from weirflow_ops.random.basic import normal as _random_normal_
 from weirflow_ops.random.basic import truncated_normal as truncated_normal
 from weirflow_ops.random.basic import uniform as _random_uniform_
@@ -77,6 +101,9 @@ matrix_solve = _matrix_solve_
 matrix_solve_ls = _matrix_solve_ls_
 matrix_square_root = _matrix_square_root_
 matrix_triangular_solve = _matrix_triangular_solve_
+floor_div = _floor_div_
+mod = _mod_
+ones_like = _ones_like_
 random_gamma = _random_gamma_
 random_normal = _random_normal_
 random_poisson = _random_poisson_
@@ -84,3 +111,4 @@ random_shuffle = _random_shuffle_
 random_uniform = _random_uniform_
 self_adjoint_eig = _self_adjoint_eig_
 self_adjoint_eigvals = _self_adjoint_eigvals_
+zeros_like = _zeros_like_

@@ -1,0 +1,52 @@
+from weirflow_ops.math.activations import log_sigmoid as log_sigmoid
+from weirflow_ops.math.activations import softplus as softplus
+from weirflow_ops.math.activations import softsign as softsign
+from weirflow_ops.math.arithmetic import absolute as _abs_
+from weirflow_ops.math.arithmetic import accumulate_n as accumulate_n
+from weirflow_ops.math.arithmetic import add as add
+from weirflow_ops.math.arithmetic import add_n as add_n
+from weirflow_ops.math.arithmetic import divide as _truediv_
+from weirflow_ops.math.arithmetic import divide as divide
+from weirflow_ops.math.arithmetic import maximum as maximum
+from weirflow_ops.math.arithmetic import minimum as minimum
+from weirflow_ops.math.arithmetic import multiply as multiply
+from weirflow_ops.math.arithmetic import negative as negative
+from weirflow_ops.math.arithmetic import polyval as polyval
+from weirflow_ops.math.arithmetic import scalar_mul as scalar_mul
+from weirflow_ops.math.arithmetic import square as square
+from weirflow_ops.math.arithmetic import subtract as subtract
+from weirflow_ops.math.division import ceil as ceil
+from weirflow_ops.math.division import floor as floor
+from weirflow_ops.math.division import floordiv as floordiv
+from weirflow_ops.math.division import floormod as _mod_
+from weirflow_ops.math.division import floormod as floormod
+from weirflow_ops.math.division import rint as rint
+from weirflow_ops.math.division import round as round
+from weirflow_ops.math.division import sign as sign
+from weirflow_ops.math.exponential import exp as exp
+from weirflow_ops.math.exponential import expm1 as expm1
+from weirflow_ops.math.exponential import log as log
+from weirflow_ops.math.exponential import log1p as log1p
+from weirflow_ops.math.exponential import pow as pow
+from weirflow_ops.math.exponential import reciprocal as reciprocal
+from weirflow_ops.math.exponential import rsqrt as rsqrt
+from weirflow_ops.math.exponential import sigmoid as sigmoid
+from weirflow_ops.math.exponential import sqrt as sqrt
+from weirflow_ops.math.exponential import tanh as tanh
+from weirflow_ops.math.logic import equal as equal
+from weirflow_ops.math.logic import greater as greater
+from weirflow_ops.math.logic import greater_equal as greater_equal
+from weirflow_ops.math.logic import is_finite as is_finite
+from weirflow_ops.math.logic import is_inf as is_inf
+from weirflow_ops.math.logic import is_nan as is_nan
+from weirflow_ops.math.logic import less as less
+from weirflow_ops.math.logic import less_equal as less_equal
+from weirflow_ops.math.logic import logical_and as logical_and
+from weirflow_ops.math.logic import logical_not as logical_not
+from weirflow_ops.math.logic import logical_or as logical_or
+from weirflow_ops.math.logic import logical_xor as logical_xor
+from weirflow_ops.math.logic import not_equal as not_equal
+
+abs = _abs_
+mod = _mod_
+truediv = _truediv_
