@@ -10,4 +10,11 @@ OPS: dict[str, str] = {
         RsqrtGrad Reciprocal ReciprocalGrad Inv InvGrad Pow""",
     "logic": """Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
         IsNan IsInf IsFinite ApproximateEqual SelectV2 Select""",
+    "bitwise": "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift PopulationCount",
+    "complex_numbers": "Complex Real Imag Angle ComplexAbs Conj",
+    "distances": "SquaredDifference NextAfter ClipByValue",
+    "guarded": "DivNoNan MulNoNan Xdivy Xlogy Xlog1py",
+    "higher": "Zeta Polygamma Igamma Igammac IgammaGradA Betainc BesselI0e BesselI1e",
+    "special": "Erf Erfc Erfinv Ndtri Lgamma Digamma",
+    "trigonometric": "Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh",
 }
