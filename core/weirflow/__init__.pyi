@@ -1,3 +1,4 @@
+from weirflow import bitwise as bitwise
 from weirflow import compat as compat
 from weirflow import debugging as debugging
 from weirflow import dtypes as dtypes
@@ -61,10 +62,14 @@ from weirflow_ops.math.arithmetic import realdiv as realdiv
 from weirflow_ops.math.arithmetic import scalar_mul as scalar_mul
 from weirflow_ops.math.arithmetic import square as square
 from weirflow_ops.math.arithmetic import subtract as subtract
+from weirflow_ops.math.complex_numbers import complex as complex
 from weirflow_ops.math.conversion import cast as cast
 from weirflow_ops.math.conversion import ones_like as ones_like
 from weirflow_ops.math.conversion import saturate_cast as saturate_cast
 from weirflow_ops.math.conversion import zeros_like as zeros_like
+from weirflow_ops.math.distances import clip_by_global_norm as clip_by_global_norm
+from weirflow_ops.math.distances import clip_by_norm as clip_by_norm
+from weirflow_ops.math.distances import clip_by_value as clip_by_value
 from weirflow_ops.math.division import floor as floor
 from weirflow_ops.math.division import round as round
 from weirflow_ops.math.division import sign as sign
@@ -84,6 +89,18 @@ from weirflow_ops.math.logic import logical_and as logical_and
 from weirflow_ops.math.logic import logical_not as logical_not
 from weirflow_ops.math.logic import logical_or as logical_or
 from weirflow_ops.math.logic import not_equal as not_equal
+from weirflow_ops.math.trigonometric import acos as acos
+from weirflow_ops.math.trigonometric import acosh as acosh
+from weirflow_ops.math.trigonometric import asin as asin
+from weirflow_ops.math.trigonometric import asinh as asinh
+from weirflow_ops.math.trigonometric import atan as atan
+from weirflow_ops.math.trigonometric import atan2 as atan2
+from weirflow_ops.math.trigonometric import atanh as atanh
+from weirflow_ops.math.trigonometric import cos as cos
+from weirflow_ops.math.trigonometric import cosh as cosh
+from weirflow_ops.math.trigonometric import sin as sin
+from weirflow_ops.math.trigonometric import sinh as sinh
+from weirflow_ops.math.trigonometric import tan as tan
 
 abs = _abs_
 bool = _bool_

@@ -20,6 +20,7 @@ from weirflow.ir.dtypes import uint32 as uint32
 from weirflow.ir.dtypes import uint64 as uint64
 from weirflow.ir.dtypes import uint8 as uint8
 from weirflow.ir.dtypes import variant as variant
+from weirflow_ops.math.complex_numbers import complex as complex
 from weirflow_ops.math.conversion import cast as cast
 from weirflow_ops.math.conversion import saturate_cast as saturate_cast
 

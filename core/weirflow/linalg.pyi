@@ -1,3 +1,7 @@
+from weirflow_ops.dense.contractions import einsum as einsum
+from weirflow_ops.dense.contractions import tensordot as tensordot
+from weirflow_ops.dense.products import matmul as matmul
+from weirflow_ops.dense.products import matvec as matvec
 from weirflow_ops.linalg.determinants import det as det
 from weirflow_ops.linalg.determinants import logdet as logdet
 from weirflow_ops.linalg.determinants import slogdet as slogdet
@@ -34,7 +38,4 @@ from weirflow_ops.linalg.spectra import svd as svd
 from weirflow_ops.linalg.tridiagonal import tridiagonal_matmul as tridiagonal_matmul
 from weirflow_ops.linalg.tridiagonal import tridiagonal_solve as tridiagonal_solve
 from weirflow_ops.linalg.vectors import cross as cross
-from weirflow_ops.dense.contractions import einsum as einsum
-from weirflow_ops.dense.contractions import tensordot as tensordot
-from weirflow_ops.dense.products import matmul as matmul
-from weirflow_ops.dense.products import matvec as matvec
+from weirflow_ops.math.distances import global_norm as global_norm

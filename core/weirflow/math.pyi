@@ -15,6 +15,12 @@ from weirflow_ops.math.arithmetic import polyval as polyval
 from weirflow_ops.math.arithmetic import scalar_mul as scalar_mul
 from weirflow_ops.math.arithmetic import square as square
 from weirflow_ops.math.arithmetic import subtract as subtract
+from weirflow_ops.math.complex_numbers import angle as angle
+from weirflow_ops.math.complex_numbers import conj as conj
+from weirflow_ops.math.complex_numbers import imag as imag
+from weirflow_ops.math.complex_numbers import real as real
+from weirflow_ops.math.distances import nextafter as nextafter
+from weirflow_ops.math.distances import squared_difference as squared_difference
 from weirflow_ops.math.division import ceil as ceil
 from weirflow_ops.math.division import floor as floor
 from weirflow_ops.math.division import floordiv as floordiv
@@ -33,6 +39,21 @@ from weirflow_ops.math.exponential import rsqrt as rsqrt
 from weirflow_ops.math.exponential import sigmoid as sigmoid
 from weirflow_ops.math.exponential import sqrt as sqrt
 from weirflow_ops.math.exponential import tanh as tanh
+from weirflow_ops.math.guarded import divide_no_nan as divide_no_nan
+from weirflow_ops.math.guarded import multiply_no_nan as multiply_no_nan
+from weirflow_ops.math.guarded import reciprocal_no_nan as reciprocal_no_nan
+from weirflow_ops.math.guarded import xdivy as xdivy
+from weirflow_ops.math.guarded import xlog1py as xlog1py
+from weirflow_ops.math.guarded import xlogy as xlogy
+from weirflow_ops.math.higher import bessel_i0 as bessel_i0
+from weirflow_ops.math.higher import bessel_i0e as bessel_i0e
+from weirflow_ops.math.higher import bessel_i1 as bessel_i1
+from weirflow_ops.math.higher import bessel_i1e as bessel_i1e
+from weirflow_ops.math.higher import betainc as betainc
+from weirflow_ops.math.higher import igamma as igamma
+from weirflow_ops.math.higher import igammac as igammac
+from weirflow_ops.math.higher import polygamma as polygamma
+from weirflow_ops.math.higher import zeta as zeta
 from weirflow_ops.math.logic import equal as equal
 from weirflow_ops.math.logic import greater as greater
 from weirflow_ops.math.logic import greater_equal as greater_equal
@@ -46,6 +67,26 @@ from weirflow_ops.math.logic import logical_not as logical_not
 from weirflow_ops.math.logic import logical_or as logical_or
 from weirflow_ops.math.logic import logical_xor as logical_xor
 from weirflow_ops.math.logic import not_equal as not_equal
+from weirflow_ops.math.special import digamma as digamma
+from weirflow_ops.math.special import erf as erf
+from weirflow_ops.math.special import erfc as erfc
+from weirflow_ops.math.special import erfcinv as erfcinv
+from weirflow_ops.math.special import erfinv as erfinv
+from weirflow_ops.math.special import lbeta as lbeta
+from weirflow_ops.math.special import lgamma as lgamma
+from weirflow_ops.math.special import ndtri as ndtri
+from weirflow_ops.math.trigonometric import acos as acos
+from weirflow_ops.math.trigonometric import acosh as acosh
+from weirflow_ops.math.trigonometric import asin as asin
+from weirflow_ops.math.trigonometric import asinh as asinh
+from weirflow_ops.math.trigonometric import atan as atan
+from weirflow_ops.math.trigonometric import atan2 as atan2
+from weirflow_ops.math.trigonometric import atanh as atanh
+from weirflow_ops.math.trigonometric import cos as cos
+from weirflow_ops.math.trigonometric import cosh as cosh
+from weirflow_ops.math.trigonometric import sin as sin
+from weirflow_ops.math.trigonometric import sinh as sinh
+from weirflow_ops.math.trigonometric import tan as tan
 
 abs = _abs_
 mod = _mod_

@@ -59,7 +59,9 @@ def _continued_fraction(first: Any, terms: Iterable[tuple[Any, Any]]) -> Any:
     for a, b in itertools.islice(terms, _MOST_TERMS):
         lower, upper = 1 / (b + a * lower or 1e-300), b + a / upper or 1e-300
         value *= (change := upper * lower)
-        if abs(change.real - 1) <= 4 * _EPSILON and abs(change.imag) <= 1e-15 * abs(value.imag / value.real):
+        if abs(change.real - 1) <= 4 * _EPSILON and abs(change.imag) <= 1e-15 * abs(
+            value.imag / value.real
+        ):
             return value
     return math.nan
 

@@ -64,7 +64,9 @@ def _part(name: str, argument: str, doc: str, kernel: Callable[..., np.ndarray])
     made.kernel(kernel)
     made.batching(lambda node, batched: made(*node.inputs, Tout=node.attrs["Tout"]))
     made.samples(
-        lambda draw: (Sample(draw(*dims), Tout=draw.dtype.real_dtype) for dims in ((2, 3), (), (0,)))
+        lambda draw: (
+            Sample(draw(*dims), Tout=draw.dtype.real_dtype) for dims in ((2, 3), (), (0,))
+        )
     )
     return made
 
@@ -77,9 +79,7 @@ modulus_op = _part("ComplexAbs", "x", "The modulus.", lambda z: np.abs(z))
 real_op.gradient(lambda node, d: complex(d, 0))
 imag_op.gradient(lambda node, d: complex(0, d))
 angle_op.gradient(lambda node, d: complex(0, d) / conj_op(node.inputs[0]))
-modulus_op.gradient(
-    lambda node, d: complex(ops.DivNoNan(d, node.outputs[0]), 0) * node.inputs[0]
-)
+modulus_op.gradient(lambda node, d: complex(ops.DivNoNan(d, node.outputs[0]), 0) * node.inputs[0])
 
 
 @op("Conj(input: T) -> output: T", types={"T": COMPLEX}, traits=_TRAITS)

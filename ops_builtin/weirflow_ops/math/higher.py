@@ -22,7 +22,9 @@ def _broadcast(node: Node) -> Dims:
 def _define(call: str, doc: str, function: Callable[..., float], *domains: Any) -> Op:
     """An op over a function of floats. Each input's samples come from a range, or are a list."""
     types = {"T": (extend.float32, extend.float64)}
-    made = op(f"{call} -> z: T", types=types, traits=Traits(elementwise=True, total=True))(_broadcast)
+    made = op(f"{call} -> z: T", types=types, traits=Traits(elementwise=True, total=True))(
+        _broadcast
+    )
     made.__doc__ = doc
 
     def guarded(*values: float) -> float:
@@ -35,7 +37,9 @@ def _define(call: str, doc: str, function: Callable[..., float], *domains: Any) 
 
     @made.kernel
     def _(*arrays: np.ndarray) -> np.ndarray:
-        return np.asarray(np.frompyfunc(guarded, len(arrays), 1)(*arrays), float).astype(arrays[0].dtype)
+        return np.asarray(np.frompyfunc(guarded, len(arrays), 1)(*arrays), float).astype(
+            arrays[0].dtype
+        )
 
     @made.samples
     def _(draw: Draw) -> Iterator[Sample]:

@@ -72,7 +72,9 @@ def digamma_op(x: Scalar) -> Scalar:
     wide = scalar.cast(x, extend.float64)
     direct = positive_digamma(select(wide > 0, wide, 1 - wide), scalar.log)
     angle = math.pi * (wide - scalar.rint(wide))
-    reflected = select(angle == 0, math.nan, direct - math.pi * scalar.cos(angle) / scalar.sin(angle))
+    reflected = select(
+        angle == 0, math.nan, direct - math.pi * scalar.cos(angle) / scalar.sin(angle)
+    )
     return scalar.cast(select(wide > 0, direct, reflected), x.dtype)
 
 

@@ -45,12 +45,18 @@ from weirflow_ops.linalg.spectra import svd as svd
 from weirflow_ops.linalg.vectors import cross as cross
 from weirflow_ops.math.activations import log_sigmoid as log_sigmoid
 from weirflow_ops.math.arithmetic import accumulate_n as accumulate_n
+from weirflow_ops.math.complex_numbers import angle as angle
+from weirflow_ops.math.complex_numbers import conj as conj
+from weirflow_ops.math.complex_numbers import imag as imag
+from weirflow_ops.math.complex_numbers import real as real
 from weirflow_ops.math.conversion import ones_like_v1 as _ones_like_
 from weirflow_ops.math.conversion import to_double as to_double
 from weirflow_ops.math.conversion import to_float as to_float
 from weirflow_ops.math.conversion import to_int32 as to_int32
 from weirflow_ops.math.conversion import to_int64 as to_int64
 from weirflow_ops.math.conversion import zeros_like_v1 as _zeros_like_
+from weirflow_ops.math.distances import global_norm as global_norm
+from weirflow_ops.math.distances import squared_difference as squared_difference
 from weirflow_ops.math.division import ceil as ceil
 from weirflow_ops.math.division import div as div
 from weirflow_ops.math.division import floordiv as _floor_div_
@@ -63,10 +69,21 @@ from weirflow_ops.math.exponential import log as log
 from weirflow_ops.math.exponential import log1p as log1p
 from weirflow_ops.math.exponential import reciprocal as reciprocal
 from weirflow_ops.math.exponential import rsqrt as rsqrt
+from weirflow_ops.math.guarded import divide_no_nan as _div_no_nan_
+from weirflow_ops.math.higher import betainc as betainc
+from weirflow_ops.math.higher import igamma as igamma
+from weirflow_ops.math.higher import igammac as igammac
+from weirflow_ops.math.higher import polygamma as polygamma
+from weirflow_ops.math.higher import zeta as zeta
 from weirflow_ops.math.logic import is_finite as is_finite
 from weirflow_ops.math.logic import is_inf as is_inf
 from weirflow_ops.math.logic import is_nan as is_nan
 from weirflow_ops.math.logic import logical_xor as logical_xor
+from weirflow_ops.math.special import digamma as digamma
+from weirflow_ops.math.special import erf as erf
+from weirflow_ops.math.special import erfc as erfc
+from weirflow_ops.math.special import lbeta as lbeta
+from weirflow_ops.math.special import lgamma as lgamma
 from weirflow_ops.random.basic import normal as _random_normal_
 from weirflow_ops.random.basic import truncated_normal as truncated_normal
 from weirflow_ops.random.basic import uniform as _random_uniform_
@@ -91,6 +108,8 @@ assert_rank_at_least = _assert_rank_at_least_
 assert_rank_in = _assert_rank_in_
 diag = _diag_
 diag_part = _diag_part_
+div_no_nan = _div_no_nan_
+floor_div = _floor_div_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_
 matrix_diag = _matrix_diag_
@@ -101,7 +120,6 @@ matrix_solve = _matrix_solve_
 matrix_solve_ls = _matrix_solve_ls_
 matrix_square_root = _matrix_square_root_
 matrix_triangular_solve = _matrix_triangular_solve_
-floor_div = _floor_div_
 mod = _mod_
 ones_like = _ones_like_
 random_gamma = _random_gamma_

@@ -12,7 +12,9 @@ from weirflow_ops.dense.convolution_v1 import conv3d_transpose as conv3d_transpo
 from weirflow_ops.dense.convolution_v1 import convolution as convolution
 from weirflow_ops.dense.convolution_v1 import depthwise_conv2d as depthwise_conv2d
 from weirflow_ops.dense.convolution_v1 import separable_conv2d as separable_conv2d
+from weirflow_ops.math.activations import crelu_v1 as _crelu_
 
+crelu = _crelu_
 depthwise_conv2d_native = _depthwise_conv2d_native_
 depthwise_conv2d_native_backprop_filter = _depthwise_conv2d_native_backprop_filter_
 depthwise_conv2d_native_backprop_input = _depthwise_conv2d_native_backprop_input_
