@@ -11,6 +11,7 @@ from weirflow import nest as nest
 from weirflow import nn as nn
 from weirflow import random as random
 from weirflow import testing as testing
+from weirflow import math as math
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16
@@ -101,6 +102,16 @@ from weirflow_ops.math.trigonometric import cosh as cosh
 from weirflow_ops.math.trigonometric import sin as sin
 from weirflow_ops.math.trigonometric import sinh as sinh
 from weirflow_ops.math.trigonometric import tan as tan
+from weirflow_ops.reductions.argmax import argmax as argmax
+from weirflow_ops.reductions.argmax import argmin as argmin
+from weirflow_ops.reductions.reduce import reduce_all as reduce_all
+from weirflow_ops.reductions.reduce import reduce_any as reduce_any
+from weirflow_ops.reductions.reduce import reduce_max as reduce_max
+from weirflow_ops.reductions.reduce import reduce_mean as reduce_mean
+from weirflow_ops.reductions.reduce import reduce_min as reduce_min
+from weirflow_ops.reductions.reduce import reduce_prod as reduce_prod
+from weirflow_ops.reductions.reduce import reduce_sum as reduce_sum
+from weirflow_ops.reductions.scans import cumsum as cumsum
 
 abs = _abs_
 bool = _bool_

@@ -91,3 +91,22 @@ from weirflow_ops.math.trigonometric import tan as tan
 abs = _abs_
 mod = _mod_
 truediv = _truediv_
+from weirflow_ops.reductions.argmax import argmax as argmax
+from weirflow_ops.reductions.argmax import argmin as argmin
+from weirflow_ops.reductions.reduce import reduce_all as reduce_all
+from weirflow_ops.reductions.reduce import reduce_any as reduce_any
+from weirflow_ops.reductions.reduce import reduce_euclidean_norm as reduce_euclidean_norm
+from weirflow_ops.reductions.reduce import reduce_max as reduce_max
+from weirflow_ops.reductions.reduce import reduce_mean as reduce_mean
+from weirflow_ops.reductions.reduce import reduce_min as reduce_min
+from weirflow_ops.reductions.reduce import reduce_prod as reduce_prod
+from weirflow_ops.reductions.reduce import reduce_sum as reduce_sum
+from weirflow_ops.reductions.scans import cumprod as cumprod
+from weirflow_ops.reductions.scans import cumsum as cumsum
+from weirflow_ops.reductions.scans import cumulative_logsumexp as cumulative_logsumexp
+from weirflow_ops.reductions.segments import unsorted_segment_max as unsorted_segment_max
+from weirflow_ops.reductions.segments import unsorted_segment_mean as unsorted_segment_mean
+from weirflow_ops.reductions.segments import unsorted_segment_min as unsorted_segment_min
+from weirflow_ops.reductions.segments import unsorted_segment_prod as unsorted_segment_prod
+from weirflow_ops.reductions.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
+from weirflow_ops.reductions.segments import unsorted_segment_sum as unsorted_segment_sum

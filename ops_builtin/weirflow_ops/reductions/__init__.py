@@ -1,3 +1,8 @@
-"""The reductions family."""
+"""Reductions, scans, segments, sorting and searching."""
 
-OPS: dict[str, str] = {}
+OPS = {
+    "reduce": "Sum Mean Prod Max Min All Any EuclideanNorm",
+    "argmax": "ArgMax ArgMin",
+    "scans": "Cumsum Cumprod CumulativeLogsumexp",
+    "segments": "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
+}

@@ -1,0 +1,16 @@
+arg_max: object
+arg_min: object
+cumprod: object
+cumsum: object
+lower_bound: object
+reduce_max: object
+reduce_mean: object
+reduce_min: object
+reduce_prod: object
+reduce_sum: object
+segment_max: object
+segment_min: object
+segment_prod: object
+segment_sum: object
+top_k: object
+upper_bound: object
