@@ -11,7 +11,6 @@ from weirflow import nest as nest
 from weirflow import nn as nn
 from weirflow import random as random
 from weirflow import testing as testing
-from weirflow import math as math
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16

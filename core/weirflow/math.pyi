@@ -91,6 +91,8 @@ from weirflow_ops.math.trigonometric import tan as tan
 abs = _abs_
 mod = _mod_
 truediv = _truediv_
+from weirflow_ops.nn.softmax import log_softmax as log_softmax
+from weirflow_ops.nn.softmax import softmax as softmax
 from weirflow_ops.reductions.argmax import argmax as argmax
 from weirflow_ops.reductions.argmax import argmin as argmin
 from weirflow_ops.reductions.reduce import reduce_all as reduce_all

@@ -27,3 +27,15 @@ from weirflow_ops.math.exponential import sigmoid as sigmoid
 from weirflow_ops.math.exponential import tanh as tanh
 
 swish = _swish_
+from weirflow_ops.nn.bias import bias_add as bias_add
+from weirflow_ops.nn.pools import avg_pool as avg_pool
+from weirflow_ops.nn.pools import avg_pool1d as avg_pool1d
+from weirflow_ops.nn.pools import avg_pool2d as avg_pool2d
+from weirflow_ops.nn.pools import avg_pool3d as avg_pool3d
+from weirflow_ops.nn.pools import max_pool as max_pool
+from weirflow_ops.nn.pools import max_pool1d as max_pool1d
+from weirflow_ops.nn.pools import max_pool2d as max_pool2d
+from weirflow_ops.nn.pools import max_pool3d as max_pool3d
+from weirflow_ops.nn.pools import pool as pool
+from weirflow_ops.nn.softmax import log_softmax as log_softmax
+from weirflow_ops.nn.softmax import softmax as softmax

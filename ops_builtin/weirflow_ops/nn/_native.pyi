@@ -1,0 +1,7 @@
+average_pool: object
+average_pool_gradient: object
+log_softmax: object
+max_pool: object
+max_pool_gradient: object
+softmax: object
+sparse_cross_entropy: object
