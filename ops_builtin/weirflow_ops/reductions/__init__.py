@@ -1,8 +1,12 @@
 """Reductions, scans, segments, sorting and searching."""
 
 OPS = {
-    "reduce": "Sum Mean Prod Max Min All Any EuclideanNorm",
     "argmax": "ArgMax ArgMin",
+    "counting": "Bincount DenseBincount Unique UniqueWithCounts",
+    "reduce": "Sum Mean Prod Max Min All Any EuclideanNorm",
     "scans": "Cumsum Cumprod CumulativeLogsumexp",
+    "searching": "InTopK InTopKV2 LowerBound UpperBound",
     "segments": "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
+    "sorted_segments": "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin",
+    "sorting": "TopKV2",
 }

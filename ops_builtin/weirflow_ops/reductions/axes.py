@@ -133,3 +133,11 @@ def batch_along_axes(node: Node, batched: Sequence[bool]) -> Any:
 def declared_attrs(node: Node) -> dict[str, Any]:
     """A node's attributes, without the dtypes that its inputs show."""
     return {name: node.attrs[name] for name in getattr(ops, node.type).signature.attrs}
+
+
+def either(**spellings: Any) -> Any:
+    """The value of an argument that has several names, of which at most one may be given."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"Give only one of {' and '.join(spellings)}: they mean the same.")
+    return given[0] if given else None

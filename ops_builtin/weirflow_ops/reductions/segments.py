@@ -105,7 +105,7 @@ def _rows_of(segments: Tensor, ids: Tensor) -> Tensor:
     return ops.GatherV2(ops.ConcatV2([nothing, segments], 0), ops.Maximum(ids, -1) + 1, 0)
 
 
-def _extreme_gradient(node: Node, dy: Tensor) -> Tensor:
+def extreme_gradient(node: Node, dy: Tensor) -> Tensor:
     """Ties share the gradient equally."""
     data, ids, count = node.inputs
     chosen = ops.Cast(ops.Equal(data, _rows_of(node.outputs[0], ids)), DstT=dy.dtype)
@@ -116,8 +116,8 @@ sum_op = _unsorted("Sum", NUMBERS, np.add, _native.segment_sum)
 prod_op = _unsorted("Prod", NUMBERS, np.multiply, _native.segment_prod)
 max_op = _unsorted("Max", REALS, np.maximum, _native.segment_max)
 min_op = _unsorted("Min", REALS, np.minimum, _native.segment_min)
-max_op.gradient(_extreme_gradient)
-min_op.gradient(_extreme_gradient)
+max_op.gradient(extreme_gradient)
+min_op.gradient(extreme_gradient)
 
 
 @sum_op.gradient
@@ -126,7 +126,7 @@ def _(node: Node, dy: Tensor) -> Tensor:
 
 
 @prod_op.gradient
-def _(node: Node, dy: Tensor) -> Tensor:
+def product_gradient(node: Node, dy: Tensor) -> Tensor:
     # At a zero, the other zeros' product is 1 if there are none, and the one other if there is
     # one. Writing that as a sum keeps the second derivative right.
     data, ids, count = node.inputs
