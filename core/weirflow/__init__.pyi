@@ -103,6 +103,11 @@ from weirflow_ops.math.trigonometric import sinh as sinh
 from weirflow_ops.math.trigonometric import tan as tan
 from weirflow_ops.reductions.argmax import argmax as argmax
 from weirflow_ops.reductions.argmax import argmin as argmin
+from weirflow_ops.reductions.counting import histogram_fixed_width as histogram_fixed_width
+from weirflow_ops.reductions.counting import histogram_fixed_width_bins as histogram_fixed_width_bins
+from weirflow_ops.reductions.counting import unique as unique
+from weirflow_ops.reductions.counting import unique_with_counts as unique_with_counts
+from weirflow_ops.reductions.norms import norm as norm
 from weirflow_ops.reductions.reduce import reduce_all as reduce_all
 from weirflow_ops.reductions.reduce import reduce_any as reduce_any
 from weirflow_ops.reductions.reduce import reduce_max as reduce_max
@@ -111,6 +116,10 @@ from weirflow_ops.reductions.reduce import reduce_min as reduce_min
 from weirflow_ops.reductions.reduce import reduce_prod as reduce_prod
 from weirflow_ops.reductions.reduce import reduce_sum as reduce_sum
 from weirflow_ops.reductions.scans import cumsum as cumsum
+from weirflow_ops.reductions.searching import searchsorted as searchsorted
+from weirflow_ops.reductions.sorting import argsort as argsort
+from weirflow_ops.reductions.sorting import sort as sort
+from weirflow_ops.reductions.statistics import reduce_logsumexp as reduce_logsumexp
 
 abs = _abs_
 bool = _bool_

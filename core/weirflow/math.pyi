@@ -87,14 +87,13 @@ from weirflow_ops.math.trigonometric import cosh as cosh
 from weirflow_ops.math.trigonometric import sin as sin
 from weirflow_ops.math.trigonometric import sinh as sinh
 from weirflow_ops.math.trigonometric import tan as tan
-
-abs = _abs_
-mod = _mod_
-truediv = _truediv_
 from weirflow_ops.nn.softmax import log_softmax as log_softmax
 from weirflow_ops.nn.softmax import softmax as softmax
 from weirflow_ops.reductions.argmax import argmax as argmax
 from weirflow_ops.reductions.argmax import argmin as argmin
+from weirflow_ops.reductions.counting import bincount as bincount
+from weirflow_ops.reductions.counting import confusion_matrix as confusion_matrix
+from weirflow_ops.reductions.norms import l2_normalize as l2_normalize
 from weirflow_ops.reductions.reduce import reduce_all as reduce_all
 from weirflow_ops.reductions.reduce import reduce_any as reduce_any
 from weirflow_ops.reductions.reduce import reduce_euclidean_norm as reduce_euclidean_norm
@@ -106,9 +105,25 @@ from weirflow_ops.reductions.reduce import reduce_sum as reduce_sum
 from weirflow_ops.reductions.scans import cumprod as cumprod
 from weirflow_ops.reductions.scans import cumsum as cumsum
 from weirflow_ops.reductions.scans import cumulative_logsumexp as cumulative_logsumexp
+from weirflow_ops.reductions.searching import in_top_k as in_top_k
 from weirflow_ops.reductions.segments import unsorted_segment_max as unsorted_segment_max
 from weirflow_ops.reductions.segments import unsorted_segment_mean as unsorted_segment_mean
 from weirflow_ops.reductions.segments import unsorted_segment_min as unsorted_segment_min
 from weirflow_ops.reductions.segments import unsorted_segment_prod as unsorted_segment_prod
 from weirflow_ops.reductions.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
 from weirflow_ops.reductions.segments import unsorted_segment_sum as unsorted_segment_sum
+from weirflow_ops.reductions.sorted_segments import segment_max as segment_max
+from weirflow_ops.reductions.sorted_segments import segment_mean as segment_mean
+from weirflow_ops.reductions.sorted_segments import segment_min as segment_min
+from weirflow_ops.reductions.sorted_segments import segment_prod as segment_prod
+from weirflow_ops.reductions.sorted_segments import segment_sum as segment_sum
+from weirflow_ops.reductions.sorting import top_k as top_k
+from weirflow_ops.reductions.statistics import count_nonzero as count_nonzero
+from weirflow_ops.reductions.statistics import reduce_logsumexp as reduce_logsumexp
+from weirflow_ops.reductions.statistics import reduce_std as reduce_std
+from weirflow_ops.reductions.statistics import reduce_variance as reduce_variance
+from weirflow_ops.reductions.statistics import zero_fraction as zero_fraction
+
+abs = _abs_
+mod = _mod_
+truediv = _truediv_

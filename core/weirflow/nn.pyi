@@ -25,9 +25,17 @@ from weirflow_ops.math.activations import softplus as softplus
 from weirflow_ops.math.activations import softsign as softsign
 from weirflow_ops.math.exponential import sigmoid as sigmoid
 from weirflow_ops.math.exponential import tanh as tanh
-
-swish = _swish_
 from weirflow_ops.nn.bias import bias_add as bias_add
+from weirflow_ops.nn.layers import dropout as dropout
+from weirflow_ops.nn.layers import embedding_lookup as embedding_lookup
+from weirflow_ops.nn.local_response import local_response_normalization as _lrn_
+from weirflow_ops.nn.local_response import local_response_normalization as local_response_normalization
+from weirflow_ops.nn.losses import l2_loss as l2_loss
+from weirflow_ops.nn.losses import log_poisson_loss as log_poisson_loss
+from weirflow_ops.nn.losses import sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits
+from weirflow_ops.nn.losses import softmax_cross_entropy_with_logits as softmax_cross_entropy_with_logits
+from weirflow_ops.nn.losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
+from weirflow_ops.nn.losses import weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits
 from weirflow_ops.nn.pools import avg_pool as avg_pool
 from weirflow_ops.nn.pools import avg_pool1d as avg_pool1d
 from weirflow_ops.nn.pools import avg_pool2d as avg_pool2d
@@ -39,3 +47,15 @@ from weirflow_ops.nn.pools import max_pool3d as max_pool3d
 from weirflow_ops.nn.pools import pool as pool
 from weirflow_ops.nn.softmax import log_softmax as log_softmax
 from weirflow_ops.nn.softmax import softmax as softmax
+from weirflow_ops.nn.statistics import batch_normalization as batch_normalization
+from weirflow_ops.nn.statistics import moments as moments
+from weirflow_ops.nn.statistics import normalize_moments as normalize_moments
+from weirflow_ops.nn.statistics import sufficient_statistics as sufficient_statistics
+from weirflow_ops.nn.statistics import weighted_moments as weighted_moments
+from weirflow_ops.reductions.norms import l2_normalize as l2_normalize
+from weirflow_ops.reductions.searching import in_top_k as in_top_k
+from weirflow_ops.reductions.sorting import top_k as top_k
+from weirflow_ops.reductions.statistics import zero_fraction as zero_fraction
+
+lrn = _lrn_
+swish = _swish_

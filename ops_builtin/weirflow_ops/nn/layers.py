@@ -17,7 +17,7 @@ from weirflow.extend import (
     random_key,
     shape_of,
 )
-from weirflow_ops.reductions.norms import clip_by_norm
+from weirflow_ops.math.distances import clip_by_norm
 
 
 def _noise_sizes(x: Tensor, noise_shape: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from weirflow.extend import IndexedSlices, Tensor, convert_to_tensor, ops
+from weirflow.extend import Tensor, convert_to_tensor, ops
 from weirflow_ops.reductions.axes import distinct_axes, either
 from weirflow_ops.reductions.reduce import reduce_max, reduce_sum
 from weirflow_ops.reductions.statistics import squared_magnitude
@@ -85,49 +85,3 @@ def l2_normalize(
     x = convert_to_tensor(x)
     squares = reduce_sum(squared_magnitude(x), either(axis=axis, dim=dim), keepdims=True)
     return ops.Mul(x, _as_dtype_of(x, ops.Rsqrt(ops.Maximum(squares, epsilon))), name=name)
-
-
-def _values(t: Any) -> Tensor:
-    return convert_to_tensor(t.values if isinstance(t, IndexedSlices) else t)
-
-
-def _with_values(t: Any, values: Tensor) -> Any:
-    return (
-        IndexedSlices(values, t.indices, t.dense_shape) if isinstance(t, IndexedSlices) else values
-    )
-
-
-def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Any:
-    """Scale t down, where need be, so that its Euclidean norm along `axes` is `clip_norm`."""
-    x = _values(t)
-    squares = reduce_sum(ops.Square(x), axes, keepdims=True)
-    is_zero = ops.Equal(squares, 0)  # The square root has no gradient there.
-    size = ops.SelectV2(is_zero, squares, ops.Sqrt(ops.SelectV2(is_zero, 1, squares)))
-    scale = ops.SelectV2(size <= clip_norm, 1, clip_norm / ops.SelectV2(is_zero, 1, size))
-    return _with_values(t, ops.Mul(x, scale, name=name))
-
-
-def global_norm(t_list: Any, name: str | None = None) -> Tensor:
-    """The Euclidean norm of all the tensors' elements together. Nones are passed over."""
-    if not isinstance(t_list, list | tuple):
-        raise TypeError(f"t_list must be a list of tensors, but is a {type(t_list).__name__}.")
-    squares = [reduce_sum(ops.Square(_values(t))) for t in t_list if t is not None]
-    return ops.Sqrt(ops.AddN(squares) if squares else 0.0, name=name)
-
-
-def clip_by_global_norm(
-    t_list: Any, clip_norm: Any, use_norm: Any = None, name: str | None = None
-) -> tuple[list[Any], Tensor]:
-    """The tensors, scaled so that their `global_norm` is at most `clip_norm`, and that norm.
-
-    If the norm is not finite, every element becomes NaN.
-    """
-    size = global_norm(t_list) if use_norm is None else convert_to_tensor(use_norm)
-    within = size <= clip_norm
-    scale = ops.SelectV2(within, 1, clip_norm / ops.SelectV2(within, 1, size)) + (size - size)
-
-    def scaled(t: Any) -> Any:
-        x = _values(t)
-        return _with_values(t, ops.Mul(x, _as_dtype_of(x, scale), name=name))
-
-    return [None if t is None else scaled(t) for t in t_list], size

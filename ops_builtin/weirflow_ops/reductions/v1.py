@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, int32, int64, ops
+from weirflow_ops.math.distances import clip_by_norm
 from weirflow_ops.reductions import argmax as extremes
 from weirflow_ops.reductions import counting, norms, reduce, searching, statistics
 from weirflow_ops.reductions.axes import either
@@ -106,7 +107,7 @@ def norm(
 def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Tensor:
     """Scale t down, where need be, so that its norm divided by its size is `clip_norm`."""
     t = convert_to_tensor(t)
-    return norms.clip_by_norm(t, ops.Cast(ops.Size(t), DstT=t.dtype) * clip_norm, name=name)
+    return clip_by_norm(t, ops.Cast(ops.Size(t), DstT=t.dtype) * clip_norm, name=name)
 
 
 def bincount(

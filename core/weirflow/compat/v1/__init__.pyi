@@ -1,4 +1,6 @@
 from weirflow import *
+from weirflow.compat.v1 import linalg as linalg
+from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
 from weirflow_ops.effects.assertions import check_numerics as check_numerics
 from weirflow_ops.effects.callbacks import py_func as py_func
@@ -91,6 +93,35 @@ from weirflow_ops.random.choices import multinomial as multinomial
 from weirflow_ops.random.choices import shuffle as _random_shuffle_
 from weirflow_ops.random.distributions import gamma as _random_gamma_
 from weirflow_ops.random.distributions import poisson_v1 as _random_poisson_
+from weirflow_ops.reductions.scans import cumprod as cumprod
+from weirflow_ops.reductions.segments import unsorted_segment_max as unsorted_segment_max
+from weirflow_ops.reductions.segments import unsorted_segment_mean as unsorted_segment_mean
+from weirflow_ops.reductions.segments import unsorted_segment_min as unsorted_segment_min
+from weirflow_ops.reductions.segments import unsorted_segment_prod as unsorted_segment_prod
+from weirflow_ops.reductions.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
+from weirflow_ops.reductions.segments import unsorted_segment_sum as unsorted_segment_sum
+from weirflow_ops.reductions.sorted_segments import segment_max as segment_max
+from weirflow_ops.reductions.sorted_segments import segment_mean as segment_mean
+from weirflow_ops.reductions.sorted_segments import segment_min as segment_min
+from weirflow_ops.reductions.sorted_segments import segment_prod as segment_prod
+from weirflow_ops.reductions.sorted_segments import segment_sum as segment_sum
+from weirflow_ops.reductions.v1 import arg_max as arg_max
+from weirflow_ops.reductions.v1 import arg_min as arg_min
+from weirflow_ops.reductions.v1 import argmax as argmax
+from weirflow_ops.reductions.v1 import argmin as argmin
+from weirflow_ops.reductions.v1 import bincount as bincount
+from weirflow_ops.reductions.v1 import clip_by_average_norm as clip_by_average_norm
+from weirflow_ops.reductions.v1 import confusion_matrix as confusion_matrix
+from weirflow_ops.reductions.v1 import count_nonzero as count_nonzero
+from weirflow_ops.reductions.v1 import norm as norm
+from weirflow_ops.reductions.v1 import reduce_all as reduce_all
+from weirflow_ops.reductions.v1 import reduce_any as reduce_any
+from weirflow_ops.reductions.v1 import reduce_logsumexp as reduce_logsumexp
+from weirflow_ops.reductions.v1 import reduce_max as reduce_max
+from weirflow_ops.reductions.v1 import reduce_mean as reduce_mean
+from weirflow_ops.reductions.v1 import reduce_min as reduce_min
+from weirflow_ops.reductions.v1 import reduce_prod as reduce_prod
+from weirflow_ops.reductions.v1 import reduce_sum as reduce_sum
 
 assert_equal = _assert_equal_
 assert_greater = _assert_greater_
