@@ -75,7 +75,7 @@ def tables() -> dict[str, tuple[str, list[list[float]]]]:
         "ERF_NEAR": ("erf(x) = x + x P(x**2), below 1", [fit(erf_near, 0, 1, n) for n in (7, 13)]),
         "ERF_FAR": (
             "erfc(x) = exp(P(x - c) - x**2), from 1; c is 1.5 and 2",
-            [erf_far(1.5, 3.6, 8), erf_far(2, 5.6, 22)],
+            [erf_far(1.5, 3.6, 8), erf_far(2, 5.6, 25)],
         ),
         "ERFC": (
             "erfc(x) = P((x - 2.5) / (x + 2.5)) exp(-x**2) / (1 + 2 x), from 0.5",

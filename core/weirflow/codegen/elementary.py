@@ -93,8 +93,8 @@ def tanh(x: Scalar) -> Scalar:
     """The hyperbolic tangent, within 3 ulps."""
     q, word = _split_exp(2 * minimum(_pick(x, 10, 20), abs(x)), FORMATS[x.dtype].bias)
     scale = _from_exponent(word, x)
-    size = fma(scale, q, scale - 1) / fma(scale, q, scale + 1)
-    return bitcast(bits(size) | sign_bit(x), x.dtype)
+    grown = fma(scale, q, scale - 1)
+    return bitcast(bits(grown / (grown + 2)) | sign_bit(x), x.dtype)
 
 
 @function(*REAL)
