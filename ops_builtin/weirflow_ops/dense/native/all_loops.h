@@ -4,6 +4,7 @@
 #include "packing.h"
 #include "small.h"
 #include "tiles.h"
+#include "transforms.h"
 
 const loops LOOPS = {
     .item = ITEM,
@@ -14,5 +15,8 @@ const loops LOOPS = {
     .dots = multiply_dots,
     .channels = multiply_channels,
     .pack = pack_panels,
-    .small = multiply_small,
+    .choose_small = choose_small,
+    .transform_filter = transform_filter,
+    .transform_input = transform_input,
+    .transform_output = transform_output,
 };

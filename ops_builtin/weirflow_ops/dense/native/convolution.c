@@ -2,6 +2,7 @@
  * factor is the windows of a padded image, read where they lie. Groups are a batch of products. */
 #include "product.h"
 #include "window.h"
+#include "winograd.h"
 
 /* A product, and where in the whole tensors its operands start. */
 typedef struct phase {
@@ -14,11 +15,12 @@ typedef struct convolution_state {
     int a_input, b_input;
     bool has_bias;
     batch_axis groups;
+    winograd shortcut; /* tried first, if it has been planned */
     int64_t phase_count;
     phase phases[];
 } convolution_state;
 
-static int run(wf_context *c) {
+static int run_directly(wf_context *c) {
     const convolution_state *s = c->state;
     int64_t most = 64;
     for (int64_t i = 0; i < s->phase_count; i++)
@@ -33,6 +35,15 @@ static int run(wf_context *c) {
         run_product(c, &part->product, at, scratch + s->images.scratch);
     }
     return WF_OK;
+}
+
+static int run_shortcut(wf_context *c) {
+    const convolution_state *s = c->state;
+    char *scratch = wf_scratch(c, winograd_scratch(c, &s->shortcut));
+    if (!scratch) return WF_RESOURCE_EXHAUSTED;
+    operands at = {c->inputs[s->a_input]->data, c->inputs[s->b_input]->data,
+                   s->has_bias ? c->inputs[2]->data : NULL, c->outputs[0]->data};
+    return run_winograd(c, &s->shortcut, at, scratch) ? WF_OK : run_directly(c);
 }
 
 static int run_zeros(wf_context *c) {
@@ -117,6 +128,32 @@ static int plan_window_product(wf_context *c, const window *w, convolution_state
     return WF_OK;
 }
 
+/* Use Winograd's method where it pays. The input's gradient is a convolution of dy by the filter
+ * turned half round, with its channels swapped. The filter, if invariant, is packed only once:
+ * what is left in `*filter` is for the direct method. */
+static int plan_shortcut(wf_context *c, const window *w, convolution_state *s, bool is_backward,
+                         const char **filter) {
+    *filter = wf_invariant(c, 1);
+    if (w->spatial != 2 || w->groups != 1) return WF_OK;
+    const window_axis *y = &w->axes[0], *x = &w->axes[1];
+    for (const window_axis *axis = y; axis <= x; axis++)
+        if (axis->filter != 3 || axis->stride != 1 || axis->dilation != 1) return WF_OK;
+    int64_t item = pick_loops(c)->item, row = w->out_channels * item, tap = w->in_channels * row;
+    if (is_backward)
+        s->shortcut = (winograd){pick_loops(c), w->images, y->output, x->output, y->input, x->input,
+                                 2 - y->before, 2 - x->before, w->out_channels, w->in_channels,
+                                 8 * tap, -tap, item, row};
+    else
+        s->shortcut = (winograd){pick_loops(c), w->images, y->input, x->input, y->output, x->output,
+                                 y->before, x->before, w->in_channels, w->out_channels,
+                                 0, tap, row, item, s->phases[0].product.activation};
+    if (!winograd_pays(&s->shortcut)) return WF_OK;
+    WF_TRY(plan_winograd(c, &s->shortcut, *filter));
+    *filter = NULL;
+    wf_choose(c, run_shortcut);
+    return WF_OK;
+}
+
 /* The dims that an input of sizes lists. */
 static int read_sizes(wf_context *c, int input, int64_t *dims) {
     const wf_tensor *sizes = c->inputs[input];
@@ -158,7 +195,9 @@ static int prepare_forward(wf_context *c) {
     if (!s) return WF_RESOURCE_EXHAUSTED;
     s->has_bias = has_bias;
     if (has_bias) s->phases[0].product.activation = read_activation(c);
-    return plan_window_product(c, &w, s, false, wf_invariant(c, 1));
+    const char *invariant;
+    WF_TRY(plan_shortcut(c, &w, s, false, &invariant));
+    return plan_window_product(c, &w, s, false, invariant);
 }
 
 static int prepare_filter_gradient(wf_context *c) {
@@ -250,7 +289,8 @@ static int prepare_input_gradient(wf_context *c) {
     if (!s) return WF_RESOURCE_EXHAUSTED;
     WF_TRY(pad_out_backprop(c, &w, &s->images));
     s->groups = (batch_axis){w.groups, group_bytes, group_bytes, 0, columns * item};
-    const char *invariant = wf_invariant(c, 1);
+    const char *invariant;
+    WF_TRY(plan_shortcut(c, &w, s, true, &invariant));
     double nanoseconds = 0;
     for (int64_t index = 0; index < phases; index++) {
         phase *part = &s->phases[index];
@@ -262,6 +302,6 @@ static int prepare_input_gradient(wf_context *c) {
     return WF_OK;
 }
 
-const wf_kernel convolve = WF_KERNEL(prepare_forward, run);
-const wf_kernel input_gradient = WF_KERNEL(prepare_input_gradient, run);
-const wf_kernel filter_gradient = WF_KERNEL(prepare_filter_gradient, run);
+const wf_kernel convolve = WF_KERNEL(prepare_forward, run_directly);
+const wf_kernel input_gradient = WF_KERNEL(prepare_input_gradient, run_directly);
+const wf_kernel filter_gradient = WF_KERNEL(prepare_filter_gradient, run_directly);

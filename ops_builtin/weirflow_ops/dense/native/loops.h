@@ -48,12 +48,15 @@ typedef struct packing {
     int vectors;
 } packing;
 
-/* A product of at most SMALL_PRODUCT multiplications, with a dense result. */
+/* A product of at most SMALL_PRODUCT multiplications, with a dense result that is not empty. */
 typedef struct small_product {
     int64_t rows, columns, depth;
-    int64_t a_row, a_step, b_step, b_column, addend_row;
+    int64_t a_row, a_step, b_step, b_column, addend_row, c_row;
     activation activation;
 } small_product;
+
+typedef void small_function(const small_product *, const char *a, const char *b, const char *addend,
+                            char *c);
 
 typedef struct loops {
     int64_t item;      /* the size of an element */
@@ -68,7 +71,16 @@ typedef struct loops {
     /* c[i, j] sums a[i, k, j] b[k, j] over k, as in a depthwise convolution. */
     void (*channels)(const block *);
     void (*pack)(const packing *);
-    void (*small)(const small_product *, const char *a, const char *b, const char *addend, char *c);
+    small_function *(*choose_small)(const small_product *);
+
+    /* See winograd.h. The values at the 16 points are `apart` from each other. */
+    /* In place: the first 9 points start as the taps. */
+    void (*transform_filter)(char *points, int64_t apart);
+    void (*transform_input)(const char *const pixels[16], int64_t channels, char *points,
+                            int64_t apart);
+    /* Pixels that are NULL are left out. Returns whether all four are finite. */
+    bool (*transform_output)(const char *points, int64_t apart, int64_t channels, const char *bias,
+                             activation, char *const pixels[4]);
 } loops;
 
 WF_SIMD_DECLARE(const loops, float32_loops);
@@ -92,6 +104,17 @@ static inline int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * 
 
 static inline int64_t common_divisor(int64_t a, int64_t b) {
     return b ? common_divisor(b, a % b) : a;
+}
+
+typedef struct range {
+    int64_t begin, end;
+} range;
+
+/* Part `index` of `parts` nearly equal ones of [0, count), cut at multiples of `unit`. */
+static inline range part_of(int64_t count, int64_t unit, int64_t index, int64_t parts) {
+    if (parts == 1) return (range){0, count};
+    int64_t units = divide_up(count, unit);
+    return (range){units * index / parts * unit, smaller(count, units * (index + 1) / parts * unit)};
 }
 
 #endif

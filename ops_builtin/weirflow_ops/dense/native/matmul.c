@@ -3,6 +3,7 @@
 
 typedef struct matmul_state {
     small_product small; /* the shapes and strides, whatever the size */
+    small_function *multiply_small;
     const loops *loops;
     int a_input, b_input;
     const char *ordered_b; /* a small invariant b, with its rows made contiguous */
@@ -24,7 +25,7 @@ static inline operands operands_of(wf_context *c, const matmul_state *s) {
 static int run_small(wf_context *c) {
     const matmul_state *s = c->state;
     operands at = operands_of(c, s);
-    s->loops->small(&s->small, at.a, at.b, at.addend, at.c);
+    s->multiply_small(&s->small, at.a, at.b, at.addend, at.c);
     return WF_OK;
 }
 
@@ -38,7 +39,7 @@ static void run_members(void *argument, int64_t begin, int64_t end, int worker) 
     const matmul_state *s = all->state;
     for (int64_t index = begin; index < end; index++) {
         operands at = batch_member(all->at, s->batch_axes, s->batch_rank, index);
-        s->loops->small(&s->small, at.a, at.b, at.addend, at.c);
+        s->multiply_small(&s->small, at.a, at.b, at.addend, at.c);
     }
 }
 
@@ -79,7 +80,7 @@ static int run_over_addend(wf_context *c) {
     operands at = operands_of(c, s);
     at.c = scratch + used;
     if (s->multiply == run_large) run_product(c, &s->large, at, scratch);
-    else s->loops->small(&s->small, at.a, at.b, at.addend, at.c);
+    else s->multiply_small(&s->small, at.a, at.b, at.addend, at.c);
     memcpy(result->data, at.c, wf_bytes(result));
     return WF_OK;
 }
@@ -135,17 +136,15 @@ static void orient_vector_product(wf_context *c, matmul_state *s, bool is_small)
                      (is_small && s->batch == 1 && wf_invariant(c, is_row ? 1 : 0));
     if (wants_row == is_row || (is_row && !is_small)) return;
     *p = (small_product){p->columns, p->rows, p->depth, p->b_column, p->b_step, p->a_step, p->a_row,
-                         s->loops->item, p->activation};
+                         s->loops->item, 0, p->activation};
     s->a_input = 1, s->b_input = 0;
     for (batch_axis *axis = s->batch_axes; axis < s->batch_axes + s->batch_rank; axis++)
         *axis = (batch_axis){axis->count, axis->b, axis->a, 0, axis->c};
 }
 
-static int plan_small(wf_context *c, matmul_state *s) {
+static int order_invariant_b(wf_context *c, matmul_state *s) {
     small_product *p = &s->small;
     int64_t item = s->loops->item;
-    s->multiply = s->batch == 1 ? run_small : run_small_batch;
-    wf_set_cost(c, s->batch * small_nanoseconds(p));
     if (s->batch > 1 || p->b_column == item || p->columns == 1 || !p->depth) return WF_OK;
     const char *b = wf_invariant(c, s->b_input);
     if (!b) return WF_OK;
@@ -157,6 +156,15 @@ static int plan_small(wf_context *c, matmul_state *s) {
             memcpy(ordered, b + k * p->b_step + j * p->b_column, item);
     p->b_step = p->columns * item;
     p->b_column = item;
+    return WF_OK;
+}
+
+static int plan_small(wf_context *c, matmul_state *s) {
+    WF_TRY(order_invariant_b(c, s));
+    s->small.c_row = s->small.columns * s->loops->item;
+    s->multiply_small = s->loops->choose_small(&s->small);
+    s->multiply = s->batch == 1 ? run_small : run_small_batch;
+    wf_set_cost(c, s->batch * small_nanoseconds(&s->small));
     return WF_OK;
 }
 

@@ -91,6 +91,24 @@ static void pack(const product *p, const char *b, int64_t k, int64_t depth, int6
     }
 }
 
+static int64_t padded_row(const product *p) {
+    return round_up(p->columns, panel_columns(p)) * p->loops->item;
+}
+
+/* Pack all of b, in the blocks that will be read. */
+static int pack_ahead(wf_context *c, product *p, const char *b) {
+    char *to = wf_allocate_state(c, p->depth * padded_row(p));
+    if (!to) return WF_RESOURCE_EXHAUSTED;
+    for (int64_t slice = 0; slice < p->slices; slice++) {
+        range depths = part_of(p->depth, 1, slice, p->slices);
+        for (int64_t k = depths.begin; k < depths.end; k += p->block_depth)
+            pack(p, b, k, smaller(p->block_depth, depths.end - k), p->columns,
+                 to + k * padded_row(p));
+    }
+    p->packed_b = to;
+    return WF_OK;
+}
+
 static bool is_contiguous(const grid *g, int64_t item) {
     return g->rank == 1 && g->axes[0].stride == item;
 }
@@ -113,8 +131,12 @@ static void choose_blocks(product *p) {
     int64_t item = p->loops->item, width = panel_columns(p);
     int64_t depth = BLOCK_BYTES / (round_up(p->columns, width) * item);
     depth = smaller(larger(depth, MIN_BLOCK_DEPTH), MAX_BLOCK_DEPTH);
-    /* Rows of a that are far apart take a cache line for each k. */
-    if (inner_stride(&p->a_depths) != item) depth = MIN_BLOCK_DEPTH;
+    /* A transposed a takes a cache line for each k, which should last for the next rows. */
+    if (inner_stride(&p->a_depths) > 4 * item) depth = MIN_BLOCK_DEPTH / 2;
+    /* With few rows a large b streams from memory, which the processor follows only row by row. */
+    if (p->rows <= 12 && p->b_column == item && p->depth * p->columns * item > (1 << 20) &&
+        p->columns * item >= 2048)
+        depth = 16;
     if (p->method == BY_DOTS) depth = 16 * MAX_BLOCK_DEPTH;
     bool is_dense = p->batch == 1 && p->c_rows.rank == 1 &&
                     (p->rows == 1 || inner_stride(&p->c_rows) == p->columns * item);
@@ -159,10 +181,7 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
                   p->block_depth * inner_stride(&p->a_depths) > (256 << 10);
     int64_t columns = p->packs_b ? p->block_columns : panel_columns(p);
     if (invariant_b && p->batch == 1 && p->depth) {
-        char *to = wf_allocate_state(c, round_up(p->columns, panel_columns(p)) * p->depth * item);
-        if (!to) return WF_RESOURCE_EXHAUSTED;
-        pack(p, invariant_b, 0, p->depth, p->columns, to);
-        p->packed_b = to;
+        WF_TRY(pack_ahead(c, p, invariant_b));
         columns = 0;
     }
     p->worker_bytes = round_up((columns + p->copies_a * BLOCK_ROWS) * p->block_depth * item, 64);
@@ -171,18 +190,14 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
 
 /* ---- One thread's part ---- */
 
-typedef struct range {
-    int64_t begin, end;
-} range;
-
 /* Point the block at its part of b, which starts at [k, j], packing that if need be. */
 static void fetch_b(const product *p, block *piece, const char *b, int64_t k, int64_t j,
                     char *scratch) {
     int64_t step = inner_stride(&p->b_depths);
     if (p->packed_b) {
         piece->b_step = panel_step(p);
-        piece->b_panel = p->depth * piece->b_step;
-        piece->at.b = p->packed_b + j * p->depth * p->loops->item + k * piece->b_step;
+        piece->b_panel = piece->depth * piece->b_step;
+        piece->at.b = p->packed_b + k * padded_row(p) + j * piece->depth * p->loops->item;
     } else if (p->method != BY_DOTS && (p->packs_b || piece->columns % p->loops->lanes)) {
         pack(p, b + j * p->b_column, k, piece->depth, piece->columns, scratch);
         piece->b_step = panel_step(p);
@@ -262,13 +277,6 @@ typedef struct job {
 
 static int64_t result_bytes(const product *p) { return p->rows * p->columns * p->loops->item; }
 
-/* Part `index` of `parts` nearly equal ones of [0, count), cut at multiples of `unit`. */
-static range part_of(int64_t count, int64_t unit, int64_t index, int64_t parts) {
-    if (parts == 1) return (range){0, count};
-    int64_t units = divide_up(count, unit);
-    return (range){units * index / parts * unit, smaller(count, units * (index + 1) / parts * unit)};
-}
-
 static void run_parts(void *argument, int64_t begin, int64_t end, int worker) {
     const job *all = argument;
     const product *p = all->product;
@@ -316,10 +324,11 @@ static void add_slices(const product *p, operands at, const char *partial_sums) 
     int64_t item = p->loops->item, row = p->columns * item;
     small_product sum = {.rows = 1, .columns = p->columns, .depth = p->slices,
                          .b_step = result_bytes(p), .b_column = item, .activation = p->activation};
+    small_function *multiply = p->loops->choose_small(&sum);
     const char *one = item == 4 ? (const char *)&one32 : (const char *)&one64;
     for (int64_t i = 0; i < p->rows; i++) {
         const char *addend = at.addend && p->has_full_addend ? at.addend + i * row : at.addend;
-        p->loops->small(&sum, one, partial_sums + i * row, addend, at.c + i * row);
+        multiply(&sum, one, partial_sums + i * row, addend, at.c + i * row);
     }
 }
 

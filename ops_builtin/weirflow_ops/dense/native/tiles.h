@@ -1,32 +1,33 @@
 /* The loops over a block. Each keeps a tile of the result in registers. */
 
+INLINE void add_addend(const block *p, int64_t i, int64_t j, int64_t tail,
+                       vector sums[][MAX_TILE_VECTORS], const int R, const int V) {
+    UNROLLED (int r = 0; r < R; r++) {
+        const char *at = p->at.addend + j * ITEM + (p->c_rows[i + r] & p->addend_mask);
+        UNROLLED (int v = 0; v < V; v++, at += WF_VECTOR_BYTES)
+            sums[r][v] += v < V - 1 || tail == LANES ? load(at) : load_first(at, tail);
+    }
+}
+
 /* Add the addend to a tile, activate it and store it. Its last vector has `tail` lanes. */
 INLINE void finish_tile(const block *p, int64_t i, int64_t j, int64_t tail,
                         vector sums[][MAX_TILE_VECTORS], const int R, const int V) {
-    const int64_t *c_rows = p->c_rows + i;
-    if (p->at.addend)
-        UNROLLED (int r = 0; r < R; r++) {
-            const char *at = p->at.addend + (c_rows[r] & p->addend_mask) + j * ITEM;
-            UNROLLED (int v = 0; v < V - 1; v++) sums[r][v] += load(at + v * WF_VECTOR_BYTES);
-            sums[r][V - 1] += load_first(at + (V - 1) * WF_VECTOR_BYTES, tail);
-        }
+    if (p->at.addend && tail == LANES) add_addend(p, i, j, LANES, sums, R, V);
+    else if (p->at.addend) add_addend(p, i, j, tail, sums, R, V);
     if (p->activation) {
         vector ceiling = splat(ceiling_of(p->activation));
-        UNROLLED (int r = 0; r < R; r++)
-            UNROLLED (int v = 0; v < V; v++) sums[r][v] = clamp(sums[r][v], ceiling);
+        EACH(R, V) sums[r][v] = clamp(sums[r][v], ceiling);
     }
+    const int64_t *c_rows = p->c_rows + i;
     char *c = p->at.c + j * ITEM;
+    if (tail == LANES) {
+        EACH(R, V) store(c + c_rows[r] + v * WF_VECTOR_BYTES, sums[r][v]);
+        return;
+    }
+    EACH(R, V - 1) store(c + c_rows[r] + v * WF_VECTOR_BYTES, sums[r][v]);
     vector last[MAX_TILE_ROWS];
-    UNROLLED (int r = 0; r < R; r++) {
-        char *at = c + c_rows[r];
-        UNROLLED (int v = 0; v < V - 1; v++) store(at + v * WF_VECTOR_BYTES, sums[r][v]);
-        if (tail == LANES) store(at + (V - 1) * WF_VECTOR_BYTES, sums[r][V - 1]);
-        else last[r] = sums[r][V - 1];
-    }
-    if (tail != LANES) {
-        _Pragma("GCC unroll 1") for (int r = 0; r < R; r++)
-            store_first(c + c_rows[r] + (V - 1) * WF_VECTOR_BYTES, last[r], tail);
-    }
+    UNROLLED (int r = 0; r < R; r++) last[r] = sums[r][V - 1];
+    store_tails(c + (V - 1) * WF_VECTOR_BYTES, c_rows, last, R, tail);
 }
 
 /* ---- Tiles of R rows and V vectors ---- */
@@ -38,8 +39,11 @@ INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, i
     UNROLLED (int r = 0; r < R; r++) {
         rows[r] = p->at.a + p->a_rows[i + r];
         UNROLLED (int v = 0; v < V; v++) sums[r][v] = splat(0);
-        __builtin_prefetch(p->at.c + p->c_rows[i + r] + j * ITEM + V * WF_VECTOR_BYTES - 1, 1);
     }
+    /* A short sum is over before a prefetch could help. */
+    if (p->depth >= 32)
+        UNROLLED (int r = 0; r < R; r++)
+            __builtin_prefetch(p->at.c + p->c_rows[i + r] + j * ITEM + V * WF_VECTOR_BYTES - 1, 1);
     const int64_t step = p->b_step, *end = p->a_depths + p->depth;
     for (const int64_t *depth = p->a_depths; depth < end; depth++, b += step) {
         vector right[MAX_TILE_VECTORS];

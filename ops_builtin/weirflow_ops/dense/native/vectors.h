@@ -5,6 +5,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16") for
+#define EACH(R, V) UNROLLED (int r = 0; r < (R); r++) UNROLLED (int v = 0; v < (V); v++)
 #define LANES (WF_VECTOR_BYTES / ITEM)
 
 #if ITEM == 4
@@ -83,24 +84,6 @@ INLINE vector load_first(const char *at, int64_t count) {
 #endif
 }
 
-INLINE void store_first(char *at, vector value, int64_t count) {
-#if defined(WF_BUILD_AVX512)
-    WIDE(mask_storeu)(at, (1u << count) - 1, value);
-#else
-    /* In halves, since the masked stores of AVX2 are slow on AMD's processors. */
-    if (count == LANES) {
-        store(at, value);
-        return;
-    }
-    const char *from = (const char *)&value;
-    UNROLLED (int piece = LANES / 2; piece > 0; piece /= 2)
-        if (count & piece) {
-            memcpy(at, from, piece * ITEM);
-            at += piece * ITEM, from += piece * ITEM;
-        }
-#endif
-}
-
 /* Each lane of `choice` counts along a and then b. */
 INLINE vector shuffle(vector a, vector b, mask choice) {
 #ifdef __clang__
@@ -111,6 +94,30 @@ INLINE vector shuffle(vector a, vector b, mask choice) {
 #else
     return __builtin_shuffle(a, b, choice);
 #endif
+}
+
+/* Store the first `count` lanes, fewer than LANES, of R vectors. This spoils `values`. */
+INLINE void store_tails(char *at, const int64_t *offsets, vector *values, const int R,
+                        int64_t count) {
+#if defined(WF_BUILD_AVX512)
+    UNROLLED (int r = 0; r < R; r++) WIDE(mask_storeu)(at + offsets[r], (1u << count) - 1, values[r]);
+#else
+    /* In halves, since the masked stores of AVX2 are slow on AMD's processors. */
+    UNROLLED (int half = LANES / 2; half > 0; half /= 2)
+        if (count & half) {
+            UNROLLED (int r = 0; r < R; r++) {
+                vector value = values[r];
+                memcpy(at + offsets[r], &value, half * ITEM);
+                values[r] = shuffle(value, value, lane_numbers() ^ half);
+            }
+            at += half * ITEM;
+        }
+#endif
+}
+
+INLINE void store_first(char *at, vector value, int64_t count) {
+    if (count == LANES) store(at, value);
+    else store_tails(at, (const int64_t[]){0}, &value, 1, count);
 }
 
 INLINE real sum_lanes(vector value) {

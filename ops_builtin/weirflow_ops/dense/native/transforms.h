@@ -1,0 +1,78 @@
+/* The three transforms of Winograd's F(2 x 2, 3 x 3), each a vector of channels at a time. */
+
+static void transform_filter(char *points, int64_t apart) {
+    for (char *at = points; at < points + apart; at += WF_VECTOR_BYTES) {
+        vector rows[4][3];
+        UNROLLED (int x = 0; x < 3; x++) {
+            vector top = load(at + x * apart), bottom = load(at + (6 + x) * apart);
+            vector middle = load(at + (3 + x) * apart);
+            rows[0][x] = top;
+            rows[1][x] = (top + bottom + middle) * (real)0.5;
+            rows[2][x] = (top + bottom - middle) * (real)0.5;
+            rows[3][x] = bottom;
+        }
+        UNROLLED (int y = 0; y < 4; y++) {
+            const vector *row = rows[y];
+            store(at + (4 * y) * apart, row[0]);
+            store(at + (4 * y + 1) * apart, (row[0] + row[2] + row[1]) * (real)0.5);
+            store(at + (4 * y + 2) * apart, (row[0] + row[2] - row[1]) * (real)0.5);
+            store(at + (4 * y + 3) * apart, row[2]);
+        }
+    }
+}
+
+INLINE void transform_channels(const char *const pixels[16], int64_t at, int64_t count, char *to,
+                               int64_t apart) {
+    vector rows[4][4];
+    UNROLLED (int y = 0; y < 4; y++) {
+        vector row[4];
+        UNROLLED (int x = 0; x < 4; x++) {
+            const char *from = pixels[4 * y + x] + at;
+            row[x] = count == LANES ? load(from) : load_first(from, count);
+        }
+        rows[y][0] = row[0] - row[2], rows[y][1] = row[1] + row[2];
+        rows[y][2] = row[2] - row[1], rows[y][3] = row[1] - row[3];
+    }
+    UNROLLED (int x = 0; x < 4; x++, to += apart) {
+        store(to + at, rows[0][x] - rows[2][x]);
+        store(to + at + 4 * apart, rows[1][x] + rows[2][x]);
+        store(to + at + 8 * apart, rows[2][x] - rows[1][x]);
+        store(to + at + 12 * apart, rows[1][x] - rows[3][x]);
+    }
+}
+
+static void transform_input(const char *const pixels[16], int64_t channels, char *points,
+                            int64_t apart) {
+    int64_t j = 0;
+    for (; j + LANES <= channels; j += LANES)
+        transform_channels(pixels, j * ITEM, LANES, points, apart);
+    if (j < channels) transform_channels(pixels, j * ITEM, channels - j, points, apart);
+}
+
+static bool transform_output(const char *points, int64_t apart, int64_t channels, const char *bias,
+                             activation kind, char *const pixels[4]) {
+    const vector ceiling = splat(ceiling_of(kind));
+    vector poison = splat(0); /* It stays zero unless it meets an infinity or a NaN. */
+    for (int64_t j = 0; j < channels; j += LANES) {
+        const int64_t at = j * ITEM, count = smaller(LANES, channels - j);
+        vector rows[4][2];
+        UNROLLED (int y = 0; y < 4; y++) {
+            const char *row = points + at + 4 * y * apart;
+            vector second = load(row + apart), third = load(row + 2 * apart);
+            rows[y][0] = load(row) + second + third;
+            rows[y][1] = second - third - load(row + 3 * apart);
+        }
+        const vector offset = bias ? load_first(bias + at, count) : splat(0);
+        vector results[4];
+        UNROLLED (int x = 0; x < 2; x++) {
+            results[x] = rows[0][x] + rows[1][x] + rows[2][x];
+            results[2 + x] = rows[1][x] - rows[2][x] - rows[3][x];
+        }
+        poison += (results[0] + results[1] + results[2] + results[3]) * 0;
+        UNROLLED (int i = 0; i < 4; i++) {
+            vector result = results[i] + offset;
+            if (pixels[i]) store_first(pixels[i] + at, kind ? clamp(result, ceiling) : result, count);
+        }
+    }
+    return sum_lanes(poison) == 0;
+}
