@@ -37,6 +37,59 @@ from weirflow.ir.graph import Operation as Operation
 from weirflow.ir.shapes import TensorShape as TensorShape
 from weirflow.ir.specs import TensorSpec as TensorSpec
 from weirflow.ir.tensor import Tensor as Tensor
+from weirflow_ops.array.blocks import batch_to_space as batch_to_space
+from weirflow_ops.array.blocks import required_space_to_batch_paddings as required_space_to_batch_paddings
+from weirflow_ops.array.blocks import space_to_batch as _space_to_batch_nd_
+from weirflow_ops.array.blocks import space_to_batch as space_to_batch
+from weirflow_ops.array.creation import eye as eye
+from weirflow_ops.array.creation import fill as fill
+from weirflow_ops.array.creation import linspace as linspace
+from weirflow_ops.array.creation import meshgrid as meshgrid
+from weirflow_ops.array.creation import ones as ones
+from weirflow_ops.array.creation import range as range
+from weirflow_ops.array.creation import zeros as zeros
+from weirflow_ops.array.gathering import gather as gather
+from weirflow_ops.array.gathering import gather_nd as gather_nd
+from weirflow_ops.array.joining import concat as concat
+from weirflow_ops.array.joining import parallel_stack as parallel_stack
+from weirflow_ops.array.joining import stack as stack
+from weirflow_ops.array.masks import boolean_mask as boolean_mask
+from weirflow_ops.array.masks import one_hot as one_hot
+from weirflow_ops.array.masks import sequence_mask as sequence_mask
+from weirflow_ops.array.masks import unravel_index as unravel_index
+from weirflow_ops.array.masks import where as where
+from weirflow_ops.array.padding import pad as pad
+from weirflow_ops.array.partitioning import dynamic_partition as dynamic_partition
+from weirflow_ops.array.partitioning import dynamic_stitch as dynamic_stitch
+from weirflow_ops.array.reshaping import bitcast as bitcast
+from weirflow_ops.array.reshaping import ensure_shape as ensure_shape
+from weirflow_ops.array.reshaping import expand_dims as expand_dims
+from weirflow_ops.array.reshaping import newaxis as newaxis
+from weirflow_ops.array.reshaping import reshape as reshape
+from weirflow_ops.array.reshaping import squeeze as squeeze
+from weirflow_ops.array.reversing import reverse as reverse
+from weirflow_ops.array.reversing import reverse_sequence as reverse_sequence
+from weirflow_ops.array.reversing import roll as roll
+from weirflow_ops.array.scattering import scatter_nd as scatter_nd
+from weirflow_ops.array.scattering import tensor_scatter_nd_add as tensor_scatter_nd_add
+from weirflow_ops.array.scattering import tensor_scatter_nd_max as tensor_scatter_nd_max
+from weirflow_ops.array.scattering import tensor_scatter_nd_min as tensor_scatter_nd_min
+from weirflow_ops.array.scattering import tensor_scatter_nd_sub as tensor_scatter_nd_sub
+from weirflow_ops.array.scattering import tensor_scatter_nd_update as tensor_scatter_nd_update
+from weirflow_ops.array.shapes import broadcast_dynamic_shape as broadcast_dynamic_shape
+from weirflow_ops.array.shapes import broadcast_static_shape as broadcast_static_shape
+from weirflow_ops.array.shapes import rank as rank
+from weirflow_ops.array.shapes import shape as shape
+from weirflow_ops.array.shapes import shape_n as shape_n
+from weirflow_ops.array.shapes import size as size
+from weirflow_ops.array.slicing import slice as slice
+from weirflow_ops.array.splitting import split as split
+from weirflow_ops.array.splitting import unstack as unstack
+from weirflow_ops.array.strided import strided_slice as strided_slice
+from weirflow_ops.array.tiling import broadcast_to as broadcast_to
+from weirflow_ops.array.tiling import repeat as repeat
+from weirflow_ops.array.tiling import tile as tile
+from weirflow_ops.array.transposing import transpose as transpose
 from weirflow_ops.dense.contractions import einsum as einsum
 from weirflow_ops.dense.contractions import tensordot as tensordot
 from weirflow_ops.dense.products import matmul as matmul
@@ -125,4 +178,5 @@ abs = _abs_
 bool = _bool_
 double = _double_
 half = _half_
+space_to_batch_nd = _space_to_batch_nd_
 truediv = _truediv_

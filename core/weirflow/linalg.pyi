@@ -1,3 +1,4 @@
+from weirflow_ops.array.creation import eye as eye
 from weirflow_ops.dense.contractions import einsum as einsum
 from weirflow_ops.dense.contractions import tensordot as tensordot
 from weirflow_ops.dense.products import matmul as matmul

@@ -1,3 +1,4 @@
+from weirflow_ops.array.transposing import invert_permutation as invert_permutation
 from weirflow_ops.math.activations import log_sigmoid as log_sigmoid
 from weirflow_ops.math.activations import softplus as softplus
 from weirflow_ops.math.activations import softsign as softsign

@@ -1,3 +1,6 @@
+from weirflow_ops.array.blocks import depth_to_space as depth_to_space
+from weirflow_ops.array.blocks import space_to_batch as space_to_batch
+from weirflow_ops.array.blocks import space_to_depth as space_to_depth
 from weirflow_ops.dense.convolution_functions import atrous_conv2d as atrous_conv2d
 from weirflow_ops.dense.convolution_functions import atrous_conv2d_transpose as atrous_conv2d_transpose
 from weirflow_ops.dense.convolution_functions import conv1d as conv1d

@@ -2,6 +2,30 @@ from weirflow import *
 from weirflow.compat.v1 import linalg as linalg
 from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
+from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
+from weirflow_ops.array.creation import linspace as _lin_space_
+from weirflow_ops.array.masks import where as _where_v2_
+from weirflow_ops.array.reversing import reverse as _reverse_v2_
+from weirflow_ops.array.scattering import tensor_scatter_nd_add as _tensor_scatter_add_
+from weirflow_ops.array.scattering import tensor_scatter_nd_sub as _tensor_scatter_sub_
+from weirflow_ops.array.scattering import tensor_scatter_nd_update as _tensor_scatter_update_
+from weirflow_ops.array.transposing import invert_permutation as invert_permutation
+from weirflow_ops.array.v1 import batch_gather as batch_gather
+from weirflow_ops.array.v1 import batch_to_space as batch_to_space
+from weirflow_ops.array.v1 import boolean_mask as boolean_mask
+from weirflow_ops.array.v1 import depth_to_space as depth_to_space
+from weirflow_ops.array.v1 import expand_dims as expand_dims
+from weirflow_ops.array.v1 import gather as gather
+from weirflow_ops.array.v1 import gather_nd as gather_nd
+from weirflow_ops.array.v1 import pad as pad
+from weirflow_ops.array.v1 import reverse_sequence as reverse_sequence
+from weirflow_ops.array.v1 import shape as shape
+from weirflow_ops.array.v1 import size as size
+from weirflow_ops.array.v1 import space_to_batch as space_to_batch
+from weirflow_ops.array.v1 import space_to_depth as space_to_depth
+from weirflow_ops.array.v1 import squeeze as squeeze
+from weirflow_ops.array.v1 import transpose as transpose
+from weirflow_ops.array.v1 import where as where
 from weirflow_ops.effects.assertions import check_numerics as check_numerics
 from weirflow_ops.effects.callbacks import py_func as py_func
 from weirflow_ops.effects.comparisons import assert_equal_v1 as _assert_equal_
@@ -137,10 +161,12 @@ assert_positive = _assert_positive_
 assert_rank = _assert_rank_
 assert_rank_at_least = _assert_rank_at_least_
 assert_rank_in = _assert_rank_in_
+batch_to_space_nd = _batch_to_space_nd_
 diag = _diag_
 diag_part = _diag_part_
 div_no_nan = _div_no_nan_
 floor_div = _floor_div_
+lin_space = _lin_space_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_
 matrix_diag = _matrix_diag_
@@ -158,6 +184,11 @@ random_normal = _random_normal_
 random_poisson = _random_poisson_
 random_shuffle = _random_shuffle_
 random_uniform = _random_uniform_
+reverse_v2 = _reverse_v2_
 self_adjoint_eig = _self_adjoint_eig_
 self_adjoint_eigvals = _self_adjoint_eigvals_
+tensor_scatter_add = _tensor_scatter_add_
+tensor_scatter_sub = _tensor_scatter_sub_
+tensor_scatter_update = _tensor_scatter_update_
+where_v2 = _where_v2_
 zeros_like = _zeros_like_
