@@ -65,7 +65,7 @@ static int choose_zeros(wf_context *c) {
 }
 
 static convolution_state *new_state(wf_context *c, int64_t phases, int a_input, int b_input) {
-    if (phases >> 40) {
+    if (phases > 1 << 20) {
         wf_fail(c, WF_RESOURCE_EXHAUSTED, "The strides are too large to plan for.");
         return NULL;
     }
@@ -227,8 +227,10 @@ static int pad_out_backprop(wf_context *c, const window *w, padded *dy) {
     for (int i = 0; i < w->spatial; i++) {
         const window_axis *axis = &w->axes[i];
         dy->sizes[i] = axis->output;
-        dy->before[i] = larger(0, (axis->filter - 1) * axis->dilation - axis->before) / axis->stride;
-        dy->after[i] = larger(0, (axis->input - 1 + axis->before) / axis->stride - axis->output + 1);
+        int64_t lowest = (axis->before - (axis->filter - 1) * axis->dilation) / axis->stride;
+        int64_t highest = (axis->before + axis->input - 1) / axis->stride;
+        dy->before[i] = larger(0, -lowest);
+        dy->after[i] = larger(0, highest + 1 - axis->output);
     }
     return plan_padding(c, dy);
 }
@@ -295,7 +297,8 @@ static int prepare_input_gradient(wf_context *c) {
     for (int64_t index = 0; index < phases; index++) {
         phase *part = &s->phases[index];
         describe_phase(&w, &s->images, item, index, part);
-        WF_TRY(plan_groups(c, s, &w, &part->product, columns, invariant ? invariant + part->b : NULL));
+        const char *taps = invariant ? invariant + part->b : NULL;
+        WF_TRY(plan_groups(c, s, &w, &part->product, columns, taps));
         nanoseconds += part->product.nanoseconds;
     }
     wf_set_cost(c, nanoseconds);

@@ -113,8 +113,8 @@ typedef struct range {
 /* Part `index` of `parts` nearly equal ones of [0, count), cut at multiples of `unit`. */
 static inline range part_of(int64_t count, int64_t unit, int64_t index, int64_t parts) {
     if (parts == 1) return (range){0, count};
-    int64_t units = divide_up(count, unit);
-    return (range){units * index / parts * unit, smaller(count, units * (index + 1) / parts * unit)};
+    int64_t units = divide_up(count, unit), end = units * (index + 1) / parts * unit;
+    return (range){units * index / parts * unit, smaller(count, end)};
 }
 
 #endif

@@ -101,7 +101,8 @@ static int read_batch(wf_context *c, matmul_state *s, int rank, int64_t *dims) {
         int64_t x = back <= a->rank ? a->dims[a->rank - back] : 1;
         int64_t y = back <= b->rank ? b->dims[b->rank - back] : 1;
         WF_REQUIRE(c, x == y || x == 1 || y == 1,
-                   "The batch axes of shapes %s and %s do not broadcast.", WF_SHAPE(a), WF_SHAPE(b));
+                   "The batch axes of shapes %s and %s do not broadcast.", WF_SHAPE(a),
+                   WF_SHAPE(b));
         int64_t size = dims[rank - back] = x == 1 ? y : x;
         batch_axis axis = {size, x == 1 ? 0 : inner.a, y == 1 ? 0 : inner.b, 0, inner.c};
         inner.a *= x, inner.b *= y, inner.c *= size;
@@ -133,7 +134,8 @@ static void orient_vector_product(wf_context *c, matmul_state *s, bool is_small)
     bool is_row = p->rows == 1, has_bias = c->input_count > 2 && c->inputs[2]->rank == 1;
     if (is_row == (p->columns == 1) || (has_bias && !is_row)) return;
     bool wants_row = (is_row ? p->b_column : p->a_row) == s->loops->item ||
-                     (is_small && s->batch == 1 && wf_invariant(c, is_row ? 1 : 0));
+                     (is_small ? s->batch == 1 && wf_invariant(c, is_row ? 1 : 0)
+                               : p->depth < MIN_DOT_DEPTH);
     if (wants_row == is_row || (is_row && !is_small)) return;
     *p = (small_product){p->columns, p->rows, p->depth, p->b_column, p->b_step, p->a_step, p->a_row,
                          s->loops->item, 0, p->activation};

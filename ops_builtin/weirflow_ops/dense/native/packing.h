@@ -47,6 +47,15 @@ static void pack_columns(const packing *p, const char *from, char *to, int64_t c
         transpose_square(square);
         UNROLLED (int r = 0; r < LANES; r++) store(to + (k + r) * to_step, square[r]);
     }
+    if (step == ITEM && columns == LANES && depth - k > 2) {
+        vector square[LANES];
+        UNROLLED (int r = 0; r < LANES; r++)
+            square[r] = load_first(from + r * stride + k * ITEM, depth - k);
+        transpose_square(square);
+        UNROLLED (int r = 0; r < LANES - 1; r++)
+            if (k + r < depth) store(to + (k + r) * to_step, square[r]);
+        return;
+    }
     for (; k < depth; k++) {
         store(to + k * to_step, splat(0));
         for (int64_t j = 0; j < columns; j++)

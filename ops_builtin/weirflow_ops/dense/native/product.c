@@ -1,9 +1,12 @@
 #include "product.h"
 
+#include <stdatomic.h>
+#include <unistd.h>
+
 #define BLOCK_ROWS 48          /* a multiple of every tile's height */
 #define MIN_BLOCK_DEPTH 256
 #define MAX_BLOCK_DEPTH 1024
-#define BLOCK_BYTES (192 << 10) /* of b, which stays in L2 while the rows of a go by */
+#define BLOCK_BYTES (256 << 10) /* of b, where the order of the sums depends on it */
 #define MAX_SLICES 16
 #define DOT_PANEL 4
 
@@ -116,7 +119,7 @@ static bool is_contiguous(const grid *g, int64_t item) {
 static bool suits_dots(const product *p) {
     int64_t item = p->loops->item;
     return is_contiguous(&p->a_depths, item) && is_contiguous(&p->b_depths, item) &&
-           p->depth >= 2 * p->loops->lanes && smaller(p->rows, p->columns) <= 3;
+           p->depth >= MIN_DOT_DEPTH && smaller(p->rows, p->columns) <= 3;
 }
 
 static int choose_vectors(const product *p) {
@@ -125,6 +128,15 @@ static int choose_vectors(const product *p) {
     int widest = p->rows == 1 ? MAX_TILE_VECTORS : p->rows == 2 ? 4 : p->loops->widest;
     if (widest == 2 && all % 2 && all % 3 == 0) widest = 3;
     return smaller(widest, all);
+}
+
+/* A block of b takes half of L2, and stays there while the rows of a go by. */
+static int64_t cached_bytes(void) {
+    static atomic_long known;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    if (!known) known = smaller(larger(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 128 << 10), 1 << 20);
+#endif
+    return known ? known : BLOCK_BYTES;
 }
 
 static void choose_blocks(product *p) {
@@ -147,7 +159,7 @@ static void choose_blocks(product *p) {
     int64_t each = larger(1, divide_up(p->depth, p->slices));
     p->block_depth = divide_up(each, divide_up(each, depth));
     int64_t panels = divide_up(p->columns, width);
-    int64_t fitting = larger(1, BLOCK_BYTES / (p->block_depth * width * item));
+    int64_t fitting = larger(1, cached_bytes() / (p->block_depth * width * item));
     p->block_columns = (p->method == BY_DOTS ? panels : smaller(panels, fitting)) * width;
 }
 
@@ -214,8 +226,12 @@ static void fetch_b(const product *p, block *piece, const char *b, int64_t k, in
 static void copy_a(const product *p, const char *a, int64_t i, int64_t k, const block *piece,
                    char *to) {
     int64_t item = p->loops->item, step = inner_stride(&p->a_depths);
-    for (int64_t row = 0; row < piece->depth; row++)
-        memcpy(to + row * BLOCK_ROWS * item, a + i * item + (k + row) * step, piece->rows * item);
+    const char *from = a + i * item + k * step;
+    for (int64_t row = 0; row < piece->depth; row++, from += step) {
+        memcpy(to + row * BLOCK_ROWS * item, from, piece->rows * item);
+        for (int64_t ahead = 0; ahead < BLOCK_ROWS * item; ahead += 64) /* the next block */
+            __builtin_prefetch(from + BLOCK_ROWS * item + ahead, 0, 2);
+    }
 }
 
 /* How many columns, from j on, make the next block. */

@@ -31,6 +31,9 @@ typedef struct batch_axis {
 /* The operands of product number `index` in a batch. */
 operands batch_member(operands at, const batch_axis *axes, int rank, int64_t index);
 
+/* Shorter dot products spend their time in adding up lanes. */
+#define MIN_DOT_DEPTH 33
+
 typedef enum method { BY_TILES, BY_DOTS, BY_CHANNELS } method;
 
 /* c = activation(a b + addend), where a[i, k] is at a_rows[i] + a_depths[k], b[k, j] is at

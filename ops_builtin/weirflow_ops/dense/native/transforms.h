@@ -71,7 +71,8 @@ static bool transform_output(const char *points, int64_t apart, int64_t channels
         poison += (results[0] + results[1] + results[2] + results[3]) * 0;
         UNROLLED (int i = 0; i < 4; i++) {
             vector result = results[i] + offset;
-            if (pixels[i]) store_first(pixels[i] + at, kind ? clamp(result, ceiling) : result, count);
+            if (kind) result = clamp(result, ceiling);
+            if (pixels[i]) store_first(pixels[i] + at, result, count);
         }
     }
     return sum_lanes(poison) == 0;

@@ -100,7 +100,8 @@ INLINE vector shuffle(vector a, vector b, mask choice) {
 INLINE void store_tails(char *at, const int64_t *offsets, vector *values, const int R,
                         int64_t count) {
 #if defined(WF_BUILD_AVX512)
-    UNROLLED (int r = 0; r < R; r++) WIDE(mask_storeu)(at + offsets[r], (1u << count) - 1, values[r]);
+    UNROLLED (int r = 0; r < R; r++)
+        WIDE(mask_storeu)(at + offsets[r], (1u << count) - 1, values[r]);
 #else
     /* In halves, since the masked stores of AVX2 are slow on AMD's processors. */
     UNROLLED (int half = LANES / 2; half > 0; half /= 2)

@@ -70,7 +70,8 @@ int read_window(wf_context *c, window *w, int input_rank, const int64_t *input, 
     w->output_dims[rank - 1] = w->out_channels;
     for (int i = 0; i < w->spatial; i++) {
         window_axis *axis = &w->axes[i];
-        *axis = (window_axis){input[i + 1], filter[i], 0, strides[i], dilations[i], paddings[2 * i]};
+        *axis = (window_axis){input[i + 1], filter[i], 0, strides[i], dilations[i]};
+        axis->before = paddings[2 * i];
         WF_REQUIRE(c, axis->filter > 0 && axis->filter < MAX_STEP && axis->input < MAX_STEP << 9,
                    "Cannot slide a filter of shape %s over an input of shape %s.",
                    wf_dims_text(rank, filter).text, wf_dims_text(rank, input).text);
@@ -79,7 +80,7 @@ int read_window(wf_context *c, window *w, int input_rank, const int64_t *input, 
             axis->output = divide_up(axis->input, axis->stride);
             axis->before = larger(0, (axis->output - 1) * axis->stride + span - axis->input) / 2;
         } else {
-            int64_t room = axis->input + paddings[2 * i] + paddings[2 * i + 1] - span + axis->stride;
+            int64_t room = axis->before + axis->input + paddings[2 * i + 1] - span + axis->stride;
             WF_REQUIRE(c, room >= 0, "A filter of shape %s is too large for an input of shape %s. "
                        "Pad the input, or use padding='SAME'.", wf_dims_text(rank, filter).text,
                        wf_dims_text(rank, input).text);

@@ -47,7 +47,8 @@ int plan_winograd(wf_context *c, winograd *w, const char *invariant_filter) {
     w->block_columns = smaller(columns, round_up(64, panel_columns(w)));
     w->filter_apart = spaced(w->depth * columns * item);
     /* If the filter stays in L2, few tiles at a time keep the rest there too. */
-    w->block_tiles = POINTS * w->filter_apart <= (320 << 10) ? 12 : w->depth <= 128 ? 24 : MAX_TILES;
+    bool stays = POINTS * w->filter_apart <= 320 << 10;
+    w->block_tiles = stays ? 12 : w->depth <= 128 ? 24 : MAX_TILES;
     w->input_apart = spaced(w->block_tiles * input_row(w));
     w->output_apart = spaced(w->block_tiles * w->block_columns * item);
     w->nanoseconds = w->tiles * (2.8 * w->depth * columns + 8.0 * (w->depth + columns)) /
@@ -110,8 +111,9 @@ static bool finish_tile(const winograd *w, operands at, corner tile, const char 
     bool has_right = tile.x + 1 < w->width, has_bottom = tile.y + 1 < w->height;
     char *pixels[4] = {first, has_right ? first + pixel : NULL, has_bottom ? first + line : NULL,
                        has_right && has_bottom ? first + line + pixel : NULL};
-    return w->loops->transform_output(points, w->output_apart, columns,
-                                      at.addend ? at.addend + j * item : NULL, w->activation, pixels);
+    const char *bias = at.addend ? at.addend + j * item : NULL;
+    return w->loops->transform_output(points, w->output_apart, columns, bias, w->activation,
+                                      pixels);
 }
 
 static bool convolve_block(const winograd *w, operands at, range tiles, range columns,
@@ -158,7 +160,8 @@ static void run_blocks(void *argument, int64_t begin, int64_t end, int worker) {
     for (int64_t k = 0; k < w->depth; k++) depths[k] = k * w->loops->item;
     for (int64_t index = begin; index < end; index++) {
         range tiles = part_of(w->tiles, 6, index % all->blocks, all->blocks);
-        range columns = part_of(w->columns, panel_columns(w), index / all->blocks, all->column_parts);
+        range columns =
+            part_of(w->columns, panel_columns(w), index / all->blocks, all->column_parts);
         char *scratch = all->scratch + worker * worker_bytes(w);
         if (!convolve_block(w, all->at, tiles, columns, depths, scratch)) all->is_finite = false;
     }
@@ -175,7 +178,8 @@ bool run_winograd(wf_context *c, const winograd *w, operands at, char *scratch) 
     at.b = w->filter_points ? w->filter_points : points;
     /* With few blocks, the threads share out the filter too, and each transforms the input. */
     int64_t parts = blocks >= 4 * threads ? 1 : threads / common_divisor(threads, blocks);
-    job all = {w, at, blocks, smaller(parts, divide_up(w->columns, panel_columns(w))), scratch, true};
+    parts = smaller(parts, divide_up(w->columns, panel_columns(w)));
+    job all = {w, at, blocks, parts, scratch, true};
     int64_t count = blocks * all.column_parts;
     wf_parallel_for(c, count, w->nanoseconds / count, run_blocks, &all);
     return all.is_finite;
