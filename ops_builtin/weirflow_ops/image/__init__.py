@@ -5,6 +5,9 @@ OPS: dict[str, str] = {
     "filtering": """ResizeBicubic ResizeBicubicGrad ResizeArea ResizeAreaGrad
         ScaleAndTranslate ScaleAndTranslateGrad""",
     "cropping": "CropAndResize CropAndResizeGradImage",
+    "patches": "ExtractImagePatches",
+    "color": "RGBToHSV HSVToRGB",
+    "adjustments": "AdjustContrastv2 AdjustHue AdjustSaturation",
     "suppression": """NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3
         NonMaxSuppressionV4 NonMaxSuppressionV5""",
 }

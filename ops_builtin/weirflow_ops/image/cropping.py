@@ -25,7 +25,8 @@ from weirflow.extend import (
     shape_value,
 )
 from weirflow_ops.image import _native
-from weirflow_ops.image.resampling import cast, image_dims, read_size, size_of
+from weirflow_ops.image.resampling import image_dims, read_size, size_of
+from weirflow_ops.math.conversion import cast
 
 _METHOD = "method: {'bilinear', 'nearest'} = 'bilinear'"
 

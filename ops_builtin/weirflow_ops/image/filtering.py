@@ -24,7 +24,6 @@ from weirflow.extend import (
 from weirflow_ops.image.resampling import (
     ALIGNMENTS,
     Taps,
-    cast,
     options,
     original_dims,
     pair_up,
@@ -36,6 +35,7 @@ from weirflow_ops.image.resampling import (
     spread,
 )
 from weirflow_ops.image.resizing import ALIGNMENT
+from weirflow_ops.math.conversion import cast
 
 _READS_SHAPE = Traits(shape_only=("original_image",))
 

@@ -16,7 +16,6 @@ from weirflow.extend import (
     Tensor,
     dims_of_rank,
     merge_dims,
-    ops,
     partial_value,
     shape_of,
 )
@@ -62,11 +61,6 @@ def size_of(images: Tensor) -> Any:
     if images.dims is not None and None not in images.dims[1:3]:
         return list(images.dims[1:3])
     return shape_of(images)[1:3]
-
-
-def cast(x: Tensor, dtype: Any) -> Tensor:
-    """`x` in that dtype, with no node where it has it already."""
-    return x if x.dtype is dtype else ops.Cast(x, DstT=dtype)
 
 
 def options(node: Node) -> dict[str, Any]:

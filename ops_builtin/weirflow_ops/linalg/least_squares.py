@@ -40,7 +40,7 @@ from weirflow_ops.linalg.spectra import svd, where_finite
 # An op of its own, because the gradient of Svd is undefined where singular values are equal.
 @op("MatrixPseudoInverse(input: T, rcond: float64) -> output: T", types=SCALARS)
 def pseudo_inverse_op(node: Node) -> Dims:
-    """Inverts each matrix's singular values above `rcond` times the largest, and zeroes the rest."""
+    """Inverts each matrix's singular values above `rcond` times the largest, zeroing the rest."""
     batch, rows, columns = matrix_dims(node.inputs[0])
     return stacked(batch, columns, rows)
 

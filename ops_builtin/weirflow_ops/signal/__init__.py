@@ -1,3 +1,5 @@
-"""The signal family."""
+"""The signal family: Fourier and cosine transforms, windows, frames and spectrograms."""
 
-OPS: dict[str, str] = {}
+OPS: dict[str, str] = {
+    "fourier": """FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D""",
+}
