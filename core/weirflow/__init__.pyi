@@ -10,6 +10,8 @@ from weirflow import math as math
 from weirflow import nest as nest
 from weirflow import nn as nn
 from weirflow import random as random
+from weirflow import signal as signal
+from weirflow import strings as strings
 from weirflow import testing as testing
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
@@ -173,6 +175,7 @@ from weirflow_ops.reductions.searching import searchsorted as searchsorted
 from weirflow_ops.reductions.sorting import argsort as argsort
 from weirflow_ops.reductions.sorting import sort as sort
 from weirflow_ops.reductions.statistics import reduce_logsumexp as reduce_logsumexp
+from weirflow_ops.strings.numbers import as_string as as_string
 
 abs = _abs_
 bool = _bool_

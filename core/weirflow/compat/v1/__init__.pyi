@@ -1,7 +1,10 @@
 from weirflow import *
+from weirflow.compat.v1 import image as image
 from weirflow.compat.v1 import linalg as linalg
 from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
+from weirflow.compat.v1 import spectral as spectral
+from weirflow.compat.v1 import strings as strings
 from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
 from weirflow_ops.array.creation import linspace as _lin_space_
 from weirflow_ops.array.masks import where as _where_v2_
@@ -48,6 +51,8 @@ from weirflow_ops.effects.structure import assert_rank_v1 as _assert_rank_
 from weirflow_ops.effects.structure import assert_same_float_dtype as assert_same_float_dtype
 from weirflow_ops.effects.structure import assert_type as assert_type
 from weirflow_ops.effects.structure import is_numeric_tensor as is_numeric_tensor
+from weirflow_ops.image.augmentation import random_crop as random_crop
+from weirflow_ops.image.v1 import extract_image_patches as extract_image_patches
 from weirflow_ops.linalg.determinants import det as _matrix_determinant_
 from weirflow_ops.linalg.diagonals import band_part as _matrix_band_part_
 from weirflow_ops.linalg.diagonals import diag as _matrix_diag_
@@ -146,6 +151,21 @@ from weirflow_ops.reductions.v1 import reduce_mean as reduce_mean
 from weirflow_ops.reductions.v1 import reduce_min as reduce_min
 from weirflow_ops.reductions.v1 import reduce_prod as reduce_prod
 from weirflow_ops.reductions.v1 import reduce_sum as reduce_sum
+from weirflow_ops.signal.fourier import fft as fft
+from weirflow_ops.signal.fourier import fft2d as fft2d
+from weirflow_ops.signal.fourier import fft3d as fft3d
+from weirflow_ops.signal.fourier import ifft as ifft
+from weirflow_ops.signal.fourier import ifft2d as ifft2d
+from weirflow_ops.signal.fourier import ifft3d as ifft3d
+from weirflow_ops.strings.editing import strip as _string_strip_
+from weirflow_ops.strings.hashing import to_hash_bucket_fast as _string_to_hash_bucket_fast_
+from weirflow_ops.strings.hashing import to_hash_bucket_strong as _string_to_hash_bucket_strong_
+from weirflow_ops.strings.joining import join as _string_join_
+from weirflow_ops.strings.patterns import regex_replace as regex_replace
+from weirflow_ops.strings.v1 import reduce_join as reduce_join
+from weirflow_ops.strings.v1 import substr as substr
+from weirflow_ops.strings.v1 import to_hash_bucket as _string_to_hash_bucket_
+from weirflow_ops.strings.v1 import to_number as _string_to_number_
 
 assert_equal = _assert_equal_
 assert_greater = _assert_greater_
@@ -187,6 +207,12 @@ random_uniform = _random_uniform_
 reverse_v2 = _reverse_v2_
 self_adjoint_eig = _self_adjoint_eig_
 self_adjoint_eigvals = _self_adjoint_eigvals_
+string_join = _string_join_
+string_strip = _string_strip_
+string_to_hash_bucket = _string_to_hash_bucket_
+string_to_hash_bucket_fast = _string_to_hash_bucket_fast_
+string_to_hash_bucket_strong = _string_to_hash_bucket_strong_
+string_to_number = _string_to_number_
 tensor_scatter_add = _tensor_scatter_add_
 tensor_scatter_sub = _tensor_scatter_sub_
 tensor_scatter_update = _tensor_scatter_update_

@@ -1,0 +1,14 @@
+from weirflow_ops.signal.cosine import dct as dct
+from weirflow_ops.signal.cosine import idct as idct
+from weirflow_ops.signal.fourier import fft as fft
+from weirflow_ops.signal.fourier import fft2d as fft2d
+from weirflow_ops.signal.fourier import fft3d as fft3d
+from weirflow_ops.signal.fourier import ifft as ifft
+from weirflow_ops.signal.fourier import ifft2d as ifft2d
+from weirflow_ops.signal.fourier import ifft3d as ifft3d
+from weirflow_ops.signal.fourier import irfft as irfft
+from weirflow_ops.signal.fourier import irfft2d as irfft2d
+from weirflow_ops.signal.fourier import irfft3d as irfft3d
+from weirflow_ops.signal.fourier import rfft as rfft
+from weirflow_ops.signal.fourier import rfft2d as rfft2d
+from weirflow_ops.signal.fourier import rfft3d as rfft3d

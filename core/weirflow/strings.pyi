@@ -1,0 +1,15 @@
+from weirflow_ops.strings.editing import length as length
+from weirflow_ops.strings.editing import lower as lower
+from weirflow_ops.strings.editing import strip as strip
+from weirflow_ops.strings.editing import substr as substr
+from weirflow_ops.strings.editing import upper as upper
+from weirflow_ops.strings.formatting import format as format
+from weirflow_ops.strings.hashing import to_hash_bucket as to_hash_bucket
+from weirflow_ops.strings.hashing import to_hash_bucket_fast as to_hash_bucket_fast
+from weirflow_ops.strings.hashing import to_hash_bucket_strong as to_hash_bucket_strong
+from weirflow_ops.strings.joining import join as join
+from weirflow_ops.strings.joining import reduce_join as reduce_join
+from weirflow_ops.strings.numbers import as_string as as_string
+from weirflow_ops.strings.numbers import to_number as to_number
+from weirflow_ops.strings.patterns import regex_full_match as regex_full_match
+from weirflow_ops.strings.patterns import regex_replace as regex_replace
