@@ -39,7 +39,7 @@ from weirflow_ops.linalg.spectra import svd as svd
 from weirflow_ops.linalg.tridiagonal import tridiagonal_matmul as tridiagonal_matmul
 from weirflow_ops.linalg.tridiagonal import tridiagonal_solve as tridiagonal_solve
 from weirflow_ops.linalg.vectors import cross as cross
-from weirflow_ops.linalg.vectors import normalize as normalize
 from weirflow_ops.math.distances import global_norm as global_norm
 from weirflow_ops.reductions.norms import l2_normalize as l2_normalize
 from weirflow_ops.reductions.norms import norm as norm
+from weirflow_ops.reductions.norms import normalize as normalize

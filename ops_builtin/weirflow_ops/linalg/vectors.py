@@ -1,4 +1,4 @@
-"""Cross products and unit vectors."""
+"""Cross products."""
 
 from __future__ import annotations
 
@@ -14,14 +14,11 @@ from weirflow.extend import (
     Node,
     Sample,
     Tensor,
-    convert_to_tensor,
     merge_dims,
     op,
-    ops,
 )
 from weirflow_ops.linalg import _native
 from weirflow_ops.linalg.matrices import NATIVE, over_lanes
-from weirflow_ops.reductions.norms import norm
 
 
 @op("Cross(a: T, b: T) -> product: T", types={"T": REALS})
@@ -60,12 +57,3 @@ def _(draw: Draw) -> Iterator[Sample]:
 def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
     """The cross products of vectors of length 3, along the last axis."""
     return cross_op(a, b, name=name)
-
-
-def normalize(
-    tensor: Any, ord: Any = "euclidean", axis: Any = None, name: str | None = None
-) -> tuple[Tensor, Tensor]:
-    """The tensor divided by its `norm`, and that norm, which keeps the tensor's rank."""
-    tensor = convert_to_tensor(tensor)
-    size = ops.Cast(norm(tensor, ord, axis, keepdims=True), DstT=tensor.dtype)
-    return ops.RealDiv(tensor, size, name=name), size

@@ -105,7 +105,7 @@ def inverse_stft(
     window_fn: Window | None = hann_window,
     name: str | None = None,
 ) -> Tensor:
-    """Transform frames back, window them and add them. With `inverse_stft_window_fn`, undo `stft`."""
+    """Transform frames back, window and add them. With `inverse_stft_window_fn`, undo `stft`."""
     length = _positive(frame_length, "frame_length")
     size = _fft_length(fft_length, length)
     frames = irfft(stfts, [size])[..., :length]
