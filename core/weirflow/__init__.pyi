@@ -13,6 +13,23 @@ from weirflow import random as random
 from weirflow import signal as signal
 from weirflow import strings as strings
 from weirflow import testing as testing
+from weirflow import random as random
+from weirflow.frontend.conversion import constant as constant
+from weirflow.frontend.conversion import convert_to_tensor as convert_to_tensor
+from weirflow.frontend.conversion import is_tensor as is_tensor
+from weirflow.frontend.devices import device as device
+from weirflow.frontend.graphs import Graph as Graph
+from weirflow.frontend.scopes import control_dependencies as control_dependencies
+from weirflow.frontend.scopes import executing_eagerly as executing_eagerly
+from weirflow.frontend.scopes import init_scope as init_scope
+from weirflow.frontend.scopes import name_scope as name_scope
+from weirflow.frontend.static_values import constant_value as _get_static_value_
+from weirflow.intrinsics.basic import group as group
+from weirflow.intrinsics.basic import identity as identity
+from weirflow.intrinsics.basic import identity_n as identity_n
+from weirflow.intrinsics.basic import no_op as no_op
+from weirflow.intrinsics.basic import stop_gradient as stop_gradient
+from weirflow.intrinsics.basic import tuple_ as _tuple_
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16
@@ -176,10 +193,15 @@ from weirflow_ops.reductions.sorting import argsort as argsort
 from weirflow_ops.reductions.sorting import sort as sort
 from weirflow_ops.reductions.statistics import reduce_logsumexp as reduce_logsumexp
 from weirflow_ops.strings.numbers import as_string as as_string
+from weirflow.registry.catalog import ops as _raw_ops_
+from weirflow.transforms.cotangents import IndexedSlices as IndexedSlices
 
 abs = _abs_
 bool = _bool_
 double = _double_
+get_static_value = _get_static_value_
 half = _half_
 space_to_batch_nd = _space_to_batch_nd_
 truediv = _truediv_
+raw_ops = _raw_ops_
+tuple = _tuple_

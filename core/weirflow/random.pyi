@@ -20,3 +20,4 @@ from weirflow_ops.random.distributions import stateless_binomial as stateless_bi
 from weirflow_ops.random.distributions import stateless_gamma as stateless_gamma
 from weirflow_ops.random.distributions import stateless_parameterized_truncated_normal as stateless_parameterized_truncated_normal
 from weirflow_ops.random.distributions import stateless_poisson as stateless_poisson
+from weirflow.frontend.random_keys import set_seed as set_seed

@@ -159,7 +159,7 @@ class Operation:
     @property
     def label(self) -> str:
         """`MatMul 'dense/product' at model.py:41`, for messages."""
-        return f"{self.type} {self.name!r}{at(self.origin)}"
+        return f"{self.definition.title} {self.name!r}{at(self.origin)}"
 
     def __repr__(self) -> str:
         return f"<wf.Operation {self.name!r} type={self.type}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, overload
@@ -13,9 +14,11 @@ from weirflow.ir.tensor import Tensor
 from weirflow.registry import catalog
 from weirflow.registry.kernels import Attrs, KernelDefinition
 from weirflow.registry.signature import Signature
-from weirflow.runtime.dispatch import Dispatcher
+from weirflow.runtime.dispatch import Dispatcher, EagerCall, on_first_call
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+on_first_call(lambda: importlib.import_module("weirflow.frontend.apply"))
 
 
 class Traits(NamedTuple):
@@ -75,12 +78,15 @@ class Op(Dispatcher):
         self.name = signature.name
         self.traits = traits
         self.package = module.partition(".")[0]
+        is_built_in = self.package in ("weirflow", "weirflow_ops")
+        self.title = self.name if is_built_in else f"{self.name} (from {self.package})"
         self.__doc__ = shapes.__doc__
         self._module = module
         self._shapes = shapes
         self._kernels: list[KernelDefinition] = []
         self._rules: dict[str, Callable[..., Any]] = {}
         self._rule_packages: dict[str, str] = {}
+        self._eager_calls: dict[Any, EagerCall] = {}  # By attributes.
         self._expression: Any = None  # Set by `elementwise`.
 
     @overload
@@ -184,7 +190,8 @@ class Op(Dispatcher):
 
     def _add(self, kernel: KernelDefinition) -> None:
         self._kernels.append(kernel)
-        self._forget_kernels()
+        self._eager_calls.clear()
+        self._forget_calls()
 
     def _find_kernel(self, attrs: Attrs, device: str = "CPU") -> KernelDefinition | None:
         """The best kernel for these attributes: a native one if there is one."""
@@ -206,7 +213,7 @@ class Op(Dispatcher):
             shapes = (None,) * len(types)
         if len(shapes) != len(types):
             raise TypeError(
-                f"The shape function of {self.name} (from {self.package}) gave {len(shapes)} "
+                f"The shape function of {self.title} gave {len(shapes)} "
                 f"shapes for {len(types)} outputs."
             )
         return [

@@ -218,3 +218,14 @@ tensor_scatter_sub = _tensor_scatter_sub_
 tensor_scatter_update = _tensor_scatter_update_
 where_v2 = _where_v2_
 zeros_like = _zeros_like_
+from weirflow.frontend.random_keys import set_seed as _set_random_seed_
+from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_
+from weirflow.frontend.scopes import disable_eager_execution as disable_eager_execution
+from weirflow.frontend.scopes import enable_eager_execution as enable_eager_execution
+from weirflow.frontend.scopes import get_default_graph as get_default_graph
+from weirflow.frontend.scopes import reset_default_graph as reset_default_graph
+from weirflow.intrinsics.basic import placeholder as placeholder
+from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
+
+disable_v2_behavior = _disable_v2_behavior_
+set_random_seed = _set_random_seed_

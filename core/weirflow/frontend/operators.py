@@ -1,0 +1,137 @@
+"""Python's operators on tensors and variables, each a call of an op by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from weirflow.ir import dtypes
+from weirflow.ir.errors import OperatorNotAllowedInGraphError
+from weirflow.ir.graph import SymbolicTensor
+from weirflow.ir.origin import at, user_line
+from weirflow.ir.tensor import Operand, Tensor
+from weirflow.registry.catalog import ops
+from weirflow.runtime.values import EagerTensor, from_numpy
+
+Binary = Callable[[Any, Any], Any]
+
+
+def _together(x: Any, y: Any) -> list[Tensor]:
+    from weirflow.frontend.conversion import convert_together
+
+    return convert_together(x, y)
+
+
+def _dtype(x: Any, y: Any) -> dtypes.DType:
+    return x.dtype if isinstance(x, Operand) else y.dtype
+
+
+def _true_divide(x: Any, y: Any) -> Tensor:
+    """Integers are divided as floats that are wide enough to hold them."""
+    if not (dtype := _dtype(x, y)).is_integer:
+        return ops.RealDiv(x, y)
+    x, y = _together(x, y)
+    if x.dtype is not y.dtype:
+        return ops.RealDiv(x, y)  # Which refuses them.
+    wide = dtypes.float32 if dtype.size <= 2 else dtypes.float64
+    return ops.RealDiv(ops.Cast(x, DstT=wide), ops.Cast(y, DstT=wide))
+
+
+def _matmul(x: Any, y: Any) -> Tensor:
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+        x, y = _together(x, y)
+    return ops.MatMul(x, y) if x.ndim == y.ndim == 2 else ops.BatchMatMulV2(x, y)
+
+
+def _logical(for_bools: str, for_integers: str) -> Binary:
+    def operator(x: Any, y: Any) -> Tensor:
+        return getattr(ops, for_bools if _dtype(x, y).is_bool else for_integers)(x, y)
+
+    return operator
+
+
+def _comparison(name: str, when_different: bool) -> Binary:
+    """Element-wise, but by identity for the tensors of a session's graph, as in TensorFlow."""
+
+    def operator(x: Any, y: Any) -> Any:
+        handle = getattr(x, "handle", x)
+        if isinstance(handle, SymbolicTensor) and not _is_tracing():
+            return when_different ^ (x is y)
+        if not isinstance(y, Operand | int | float | complex | str | bytes | list | tuple):
+            if not isinstance(y, np.ndarray | np.generic):
+                return NotImplemented
+        elif isinstance(y, str | bytes) and x.dtype is not dtypes.string:
+            return when_different
+        return getattr(ops, name)(x, y)
+
+    return operator
+
+
+def _is_tracing() -> bool:
+    from weirflow.frontend.scopes import get_default_graph
+
+    return get_default_graph().building_function
+
+
+def _getitem(x: Operand, key: Any) -> Tensor:
+    from weirflow.frontend.indexing import getitem
+
+    Operand.__getitem__ = getitem  # type: ignore[method-assign, assignment]
+    return getitem(x, key)  # type: ignore[arg-type]
+
+
+def _length(x: Operand) -> int:
+    if x.dims == ():
+        raise TypeError("A scalar tensor has no length, and cannot be iterated.")
+    if x.dims is None or x.dims[0] is None:
+        raise OperatorNotAllowedInGraphError(
+            f"The length of the tensor{at(user_line())} is not known until the graph runs.\n"
+            "Use wf.shape(x)[0], or a `for` statement in a wf.function."
+        )
+    return x.dims[0]
+
+
+def _iterate(x: Operand) -> Iterator[Tensor]:
+    return (x[index] for index in range(_length(x)))
+
+
+def _unpickle(array: np.ndarray) -> EagerTensor:
+    return from_numpy(array)
+
+
+_REFLECTED: dict[str, Binary] = {
+    "add": lambda x, y: ops.AddV2(x, y),
+    "sub": lambda x, y: ops.Sub(x, y),
+    "mul": lambda x, y: ops.Mul(x, y),
+    "truediv": _true_divide,
+    "floordiv": lambda x, y: ops.FloorDiv(x, y),
+    "mod": lambda x, y: ops.FloorMod(x, y),
+    "pow": lambda x, y: ops.Pow(x, y),
+    "matmul": _matmul,
+    "and": _logical("LogicalAnd", "BitwiseAnd"),
+    "or": _logical("LogicalOr", "BitwiseOr"),
+    "xor": _logical("NotEqual", "BitwiseXor"),
+}
+_OTHERS: dict[str, Callable[..., Any]] = {
+    "lt": lambda x, y: ops.Less(x, y),
+    "le": lambda x, y: ops.LessEqual(x, y),
+    "gt": lambda x, y: ops.Greater(x, y),
+    "ge": lambda x, y: ops.GreaterEqual(x, y),
+    "eq": _comparison("Equal", False),
+    "ne": _comparison("NotEqual", True),
+    "neg": lambda x: ops.Neg(x),
+    "pos": lambda x: ops.Identity(x),
+    "abs": lambda x: ops.ComplexAbs(x, Tout=x.dtype.real_dtype) if x.dtype.is_complex else ops.Abs(x),
+    "invert": lambda x: ops.LogicalNot(x) if x.dtype.is_bool else ops.Invert(x),
+    "getitem": _getitem,
+    "len": _length,
+    "iter": _iterate,
+}
+
+for _name, _operator in (_REFLECTED | _OTHERS).items():
+    setattr(Operand, f"__{_name}__", _operator)
+for _name, _operator in _REFLECTED.items():
+    setattr(Operand, f"__r{_name}__", lambda y, x, operator=_operator: operator(x, y))
+EagerTensor.__reduce__ = lambda self: (_unpickle, (np.array(self),))  # type: ignore[method-assign]

@@ -1,0 +1,26 @@
+"""The ops that the runtime itself knows: constants, control flow, variables and lists.
+
+They register through the same hook as any package's.
+"""
+
+from weirflow.registry.hooks import Manifest, hookimpl
+
+OPS = {
+    "basic": "Const Placeholder PlaceholderWithDefault Identity IdentityN StopGradient "
+    "PreventGradient Snapshot NoOp",
+    "primitives": "Switch Merge Enter Exit NextIteration LoopCond ControlTrigger",
+    "structured": "If While _CustomGradient",
+    "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
+    "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
+    "keys": "_RunKey _AdvanceKey RandomUniformInt",
+    "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
+    "TensorListSetItem TensorListGetItem TensorListPushBack TensorListStack _ListWrite _ListTake "
+    "_ListAccumulate _ListErase",
+    "list_composites": "EmptyTensorList TensorListFromTensor TensorListGather TensorListPopBack "
+    "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
+}
+
+
+@hookimpl
+def weirflow_manifest() -> Manifest:
+    return Manifest(ops={f"{__name__}.{module}": names.split() for module, names in OPS.items()})

@@ -1,0 +1,139 @@
+"""From an op and a node's attributes to something that the runtime can call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from weirflow.ir import dtypes
+from weirflow.ir.dtypes import DType
+from weirflow.ir.errors import InternalError, InvalidArgumentError
+from weirflow.ir.shapes import are_compatible, format_dims
+from weirflow.ir.specs import Kind
+from weirflow.registry.definition import Op
+from weirflow.registry.kernels import Attrs, KernelDefinition
+from weirflow.runtime import values
+from weirflow.runtime.dispatch import EagerCall, current
+from weirflow.runtime.kernel import Kernel
+from weirflow.runtime.values import EagerTensor
+
+_MOST_CACHED = 256
+
+
+def bind_kernel(op: Op, attrs: Attrs) -> Kernel | None:
+    """The op's best CPU kernel for these attributes, if it has one."""
+    best = op._find_kernel(attrs)
+    if best is None:
+        return None
+    outputs = op.signature.output_dtypes(attrs)
+    if not best.is_native:
+        return Kernel(None, ArrayKernel(op, best, attrs), {}, outputs)
+    spare = [k for k in op._kernels if not k.is_native and k.applies("CPU", attrs)]
+    fallback = ArrayKernel(op, spare[-1], attrs) if spare else None
+    configured = {**attrs, **best.configure(attrs)} if best.configure else attrs
+    return Kernel(best.code, fallback, configured, outputs)
+
+
+def eager_call(op: Op, attrs: Attrs) -> EagerCall | None:
+    """The op with these attributes as a function of eager tensors, if it has a kernel."""
+    is_plain = all(kind.kind not in ("object", "tensor") for kind in op.signature.attrs.values())
+    key = tuple(attrs.items()) if is_plain else None
+    if (call := op._eager_calls.get(key)) is not None:
+        return call
+    if (kernel := bind_kernel(op, attrs)) is None:
+        return None
+    call = EagerCall(op, kernel, dict(attrs), op.signature.input_dtypes(attrs))
+    if is_plain:
+        if len(op._eager_calls) >= _MOST_CACHED:
+            op._eager_calls.clear()
+        op._eager_calls[key] = call
+    return call
+
+
+def named_attributes(function: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
+    """Those attributes that the function has parameters for; all, if it takes `**`."""
+    parameters = inspect.signature(function).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return dict(attrs)
+    return {p.name: attrs[p.name] for p in parameters if p.name in attrs}
+
+
+def _is_short_float(dtype: DType) -> bool:
+    return dtype is dtypes.float16 or dtype is dtypes.bfloat16
+
+
+class ArrayKernel:
+    """A NumPy kernel as a function of tensors, held to what the shape function says."""
+
+    def __init__(self, op: Op, kernel: KernelDefinition, attrs: Attrs) -> None:
+        self._op, self._kernel, self._attrs = op, kernel, attrs
+        self._keywords: dict[str, Any] | None = None
+
+    def __call__(self, inputs: list[EagerTensor]) -> list[EagerTensor]:
+        op, attrs = self._op, self._attrs
+        try:
+            kinds = op._infer(inputs, attrs)
+        except ValueError as error:
+            raise InvalidArgumentError(str(error)) from None
+        if self._keywords is None:
+            self._keywords = named_attributes(self._kernel.code, attrs)
+        arrays = op.signature.group([self._array(tensor) for tensor in inputs], attrs)
+        state = current()  # A kernel that calls ops does so eagerly, and unobserved.
+        outer, state.graph, state.recorders = (state.graph, state.recorders), None, ()
+        try:
+            with np.errstate(all="ignore"):
+                results = self._kernel.code(*arrays, **self._keywords)
+        finally:
+            state.graph, state.recorders = outer
+        flat = self._flatten(results, len(kinds))
+        return [self._tensor(*pair, index) for index, pair in enumerate(zip(flat, kinds, strict=True))]
+
+    def _array(self, tensor: EagerTensor) -> Any:
+        if not tensor.dtype.is_numpy_compatible:
+            return tensor
+        array = np.asarray(tensor)
+        widen = self._kernel.widen and _is_short_float(tensor.dtype)
+        return array.astype(np.float32) if widen else array
+
+    def _flatten(self, results: Any, count: int) -> Sequence[Any]:
+        outputs = self._op.signature.outputs
+        if self._op.signature.has_one_output:
+            results = results if type(results) is tuple and len(results) != 1 else (results,)
+        elif not outputs or results is None:
+            results = ()
+        elif not isinstance(results, list | tuple):
+            results = (results,)
+        elif len(outputs) > 1 and len(results) == len(outputs):
+            results = [
+                item
+                for output, result in zip(outputs, results, strict=True)
+                for item in (result if output.is_list else [result])
+            ]
+        if len(results) != count:
+            raise self._fault(f"{len(results)} outputs, but the op has {count}")
+        return results
+
+    def _tensor(self, result: Any, kind: Kind, index: int) -> EagerTensor:
+        if not isinstance(result, EagerTensor):
+            is_text = kind.dtype is dtypes.string and not isinstance(result, np.ndarray)
+            array = np.array(result, object) if is_text else np.asarray(result)
+            if self._kernel.widen and _is_short_float(kind.dtype) and array.dtype.kind == "f":
+                array = array.astype(kind.dtype.as_numpy_dtype)
+            try:
+                result = values.from_numpy(array)
+            except TypeError:
+                raise self._fault(f"{type(result).__name__} as output {index}") from None
+        if result.dtype is not kind.dtype:
+            raise self._fault(f"{result.dtype.name} as output {index}, not {kind.dtype.name}")
+        if not are_compatible(result.dims, kind.dims):
+            raise self._fault(
+                f"shape {format_dims(result.dims)} as output {index}, but the shape function "
+                f"said {format_dims(kind.dims)}"
+            )
+        return result
+
+    def _fault(self, what: str) -> InternalError:
+        return InternalError(f"The kernel from {self._kernel.package} returned {what}.")

@@ -1,0 +1,2 @@
+ISA: str
+ISA_NAMES: tuple[str, ...]

@@ -1,0 +1,31 @@
+from libc.stdint cimport uint64_t
+
+from weirflow.runtime.calls cimport Site
+from weirflow.runtime.kernel cimport Kernel
+
+
+cdef class ThreadState:
+    cdef public object graph  # the one under construction; None when eager
+    cdef public tuple recorders  # tapes and the like, outermost first
+
+
+cdef class EagerCall:
+    cdef Site site  # guarded by the GIL
+    cdef Kernel kernel
+    cdef object op
+    cdef readonly dict attrs
+    cdef bytes input_dtypes
+    cdef list execute(self, list inputs)
+
+
+cdef class Dispatcher:
+    cdef readonly object signature
+    cdef bytes list_inputs  # for each input, whether it is a list
+    cdef bint has_one_output, is_cacheable
+    cdef dict calls  # by the arguments' pattern, and attributes if there are any
+    cdef uint64_t latest_pattern
+    cdef EagerCall latest_call
+    cdef object call_eagerly(self, ThreadState state, tuple args, dict kwargs)
+
+
+cpdef ThreadState current()

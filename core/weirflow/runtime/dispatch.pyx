@@ -1,0 +1,250 @@
+"""Calling an op eagerly: from Python arguments straight to the kernel.
+
+The first call with some pattern of arguments goes the long way, through the frontend, which
+checks and converts them. It leaves an `EagerCall` behind for the calls that follow.
+"""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItem
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, int64_t
+
+from weirflow.runtime.abi cimport WF_INT32, WF_RESOURCE_EXHAUSTED
+from weirflow.runtime.allocator cimport allocate, release
+from weirflow.runtime.calls cimport (
+    DEAR, cost_of, drop_prepared, forget, needs_python, place_outputs, prepare, run
+)
+from weirflow.runtime.context cimport Call, open_call
+from weirflow.runtime.tensor cimport HOST, Tensor, mutable_data, resize
+from weirflow.runtime.values cimport Value, check, from_number, new_value
+from weirflow.runtime.workspace cimport Workspace, close_workspace, failure, open_workspace
+
+from weirflow.ir.origin import at, user_line
+
+
+cdef extern from "Python.h":
+    PyObject* PyThreadState_GetDict()
+
+
+cdef enum:
+    MOST_ARGUMENTS = 10  # Six bits of a pattern each. Tensors are their dtype's number, or:
+    INT = 32
+    FLOAT = 33
+    INT_LIST = 34
+    END_OF_LIST = 35
+    MOST_CACHED = 256
+
+cdef object frontend = None  # weirflow.frontend.apply, once it has attached itself
+cdef object loader = None
+cdef object starting_graph = None
+
+
+@cython.final
+cdef class ThreadState:
+    """What one thread is doing with ops."""
+
+    def __cinit__(self):
+        self.graph = starting_graph
+        self.recorders = ()
+
+
+cpdef ThreadState current():
+    cdef dict local = <dict>PyThreadState_GetDict()
+    cdef PyObject* found = PyDict_GetItem(local, ThreadState)
+    return <ThreadState>found if found else <ThreadState>local.setdefault(ThreadState, ThreadState())
+
+
+@cython.final
+cdef class EagerCall:
+    """An op with its attributes and its kernel, ready to run on tensors of the right dtypes."""
+
+    def __init__(self, op, Kernel kernel not None, dict attrs, input_dtypes):
+        self.op, self.kernel, self.attrs = op, kernel, attrs
+        self.input_dtypes = bytes([dtype.as_datatype_enum for dtype in input_dtypes])
+
+    def __dealloc__(self):
+        forget(&self.site)
+
+    def __call__(self, inputs):
+        for value in inputs:
+            <Value?>value
+        return self.execute(list(inputs))
+
+    cdef list execute(self, list inputs):
+        cdef Workspace workspace
+        cdef Call call
+        cdef Tensor* few[16]
+        cdef int index, status
+        cdef list outputs = [new_value() for _ in range(self.kernel.code.output_count)]
+        cdef size_t size = (len(inputs) + len(outputs)) * sizeof(Tensor*)
+        open_workspace(&workspace, 0)
+        open_call(&call, &self.kernel.code, &workspace)
+        call.input_count = len(inputs)
+        call.inputs = &few[0] if size <= sizeof(few) else <Tensor**>allocate(size)
+        if not call.inputs:
+            check(WF_RESOURCE_EXHAUSTED)
+        call.outputs = call.inputs + call.input_count
+        for index in range(call.input_count):
+            call.inputs[index] = &(<Value>inputs[index]).tensor
+        for index in range(call.output_count):
+            call.outputs[index] = &(<Value>outputs[index]).tensor
+        status = prepare(&self.site, &call)
+        if not status:
+            if call.prepared:  # Another thread may use the site while this one is without the GIL.
+                call.prepared.references += 1
+            if cost_of(&call) < DEAR or needs_python(&call):
+                status = place_outputs(&call) or run(&call)
+            else:
+                with nogil:
+                    status = place_outputs(&call) or run(&call)
+            drop_prepared(call.prepared)
+        close_workspace(&workspace)
+        if call.inputs != &few[0]:
+            release(call.inputs, size)
+        if status:
+            raise failure(&workspace, status, f"{self.op.title}{at(user_line())}")
+        return outputs
+
+
+cdef inline bint is_small_int(object value):
+    return type(value) is int and -0x80000000 <= value <= 0x7FFFFFFF
+
+
+cdef int pattern_of(object value) except -1:
+    """What the conversion of one argument depends on; 0 if it is not a common case."""
+    if isinstance(value, Value):
+        return (<Value>value).tensor.dtype
+    if type(value) is float:
+        return FLOAT
+    if type(value) is list or type(value) is tuple:
+        for item in value:
+            if not is_small_int(item):
+                return 0
+        return INT_LIST if len(value) else 0
+    return INT if is_small_int(value) else 0
+
+
+cdef Value converted(object argument, int dtype):
+    """A tensor for a Python number or a list of ints, or None if it is not that simple."""
+    cdef Value value = new_value()
+    cdef int64_t index, length
+    if type(argument) is float or type(argument) is int:
+        return value if from_number(&value.tensor, argument, dtype) else None
+    length = len(argument)
+    if dtype != WF_INT32 or resize(&value.tensor, dtype, 1, &length):
+        return None
+    if not mutable_data(&value.tensor, HOST):
+        return None
+    for index in range(length):
+        (<int32_t*>value.tensor.data)[index] = argument[index]
+    return value
+
+
+cdef object frozen(dict kwargs):
+    return tuple([
+        (name, tuple(value) if type(value) is list else value)
+        for name, value in kwargs.items()
+        if name != "name"
+    ])
+
+
+cdef class Dispatcher:
+    """The callable half of an op."""
+
+    def __init__(self, signature):
+        self.signature = signature
+        self.list_inputs = bytes([argument.is_list for argument in signature.inputs])
+        self.has_one_output = signature.has_one_output
+        self.is_cacheable = all(
+            [attribute.kind not in ("object", "tensor") for attribute in signature.attrs.values()]
+        )
+        self.calls = {}
+
+    def _forget_calls(self):
+        self.calls.clear()
+        self.latest_call = None
+
+    def __call__(self, *args, **kwargs):
+        cdef ThreadState state = current()
+        if frontend is None:
+            loader()
+        if state.graph is None and self.is_cacheable and len(args) == len(self.list_inputs):
+            result = self.call_eagerly(state, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        return frontend.call_op(self, args, kwargs)
+
+    cdef object call_eagerly(self, ThreadState state, tuple args, dict kwargs):
+        cdef const char* is_list = self.list_inputs
+        cdef list inputs = []
+        cdef uint64_t pattern = 0
+        cdef int index, code, count = 0
+        cdef EagerCall call
+        for index in range(len(args)):
+            argument = args[index]
+            if not is_list[index]:
+                code = pattern_of(argument)
+                if not code:
+                    return NotImplemented
+                inputs.append(argument)
+            elif type(argument) is list or type(argument) is tuple:
+                for item in argument:
+                    if not isinstance(item, Value):
+                        return NotImplemented
+                    pattern = pattern << 6 | (<Value>item).tensor.dtype
+                    inputs.append(item)
+                    count += 1
+                code = END_OF_LIST
+            else:
+                return NotImplemented
+            pattern = pattern << 6 | code
+            count += 1
+        if count > MOST_ARGUMENTS:
+            return NotImplemented
+
+        cdef bint has_attrs = len(kwargs) > ("name" in kwargs)
+        if not has_attrs and pattern == self.latest_pattern and self.latest_call is not None:
+            call = self.latest_call
+        else:
+            key = (pattern, frozen(kwargs)) if has_attrs else pattern
+            try:
+                call = self.calls.get(key)
+            except TypeError:
+                return NotImplemented
+            if call is None:
+                call = frontend.eager_call_for(self, args, kwargs)
+                if call is None:
+                    return NotImplemented
+                if len(self.calls) >= MOST_CACHED:
+                    self.calls.clear()
+                self.calls[key] = call
+            if not has_attrs:
+                self.latest_pattern, self.latest_call = pattern, call
+
+        for index in range(len(inputs)):
+            if not isinstance(inputs[index], Value):
+                inputs[index] = converted(inputs[index], (<const char*>call.input_dtypes)[index])
+                if inputs[index] is None:
+                    return NotImplemented
+        outputs = call.execute(inputs)
+        for recorder in state.recorders:
+            recorder.record(self, inputs, call.attrs, outputs)
+        return outputs[0] if self.has_one_output else frontend.pack_outputs(self, outputs, call.attrs)
+
+
+def attach(module):
+    """Name the module that has `call_op`, `eager_call_for` and `pack_outputs`."""
+    global frontend
+    frontend = module
+
+
+def on_first_call(load):
+    """Name a function that makes the frontend attach itself."""
+    global loader
+    loader = load
+
+
+def start_threads_in(graph):
+    """Make threads that have not used an op yet build this graph; None for eager execution."""
+    global starting_graph
+    starting_graph = graph

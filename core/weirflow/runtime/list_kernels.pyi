@@ -1,0 +1,13 @@
+ZEROS: object
+RESERVE: object
+CHANGE_LENGTH: object
+LENGTH: object
+PUSH: object
+ADD: object
+WRITE_WITHIN: object
+WRITE_GROWING: object
+WRITE_ADDING: object
+ERASE: object
+TAKE_WITHIN: object
+TAKE_OR_ZEROS: object
+STACK: object

@@ -1,0 +1,14 @@
+from weirflow.runtime.tensor cimport Tensor
+
+
+cdef class Value:
+    cdef Tensor tensor  # never changes once Python can see it
+    cdef public object _element  # the Kind of what a variable's handle holds
+    cdef public object _owner  # a weak reference to the variable whose handle this is
+
+
+cdef Value new_value()
+cdef int check(int status) except -1  # raises for the status of a function of tensor.pxd
+cdef int from_array(Tensor* tensor, object array, bint borrow) except -1
+cdef bint from_number(Tensor* tensor, object number, int dtype) noexcept  # false if it can't be
+cdef object to_array(Value value)  # the caller's own; it may take over the value's memory

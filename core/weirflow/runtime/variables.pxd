@@ -1,0 +1,12 @@
+from libc.stdint cimport int64_t
+
+from weirflow.runtime.tensor cimport Tensor
+
+
+cdef struct Cell:  # The payload of a resource tensor.
+    int64_t lock  # a spin lock over `value`; its holder never waits for the GIL
+    Tensor value  # its dtype is 0 until it is first assigned
+    char name[96]
+
+
+cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil  # NULL without memory

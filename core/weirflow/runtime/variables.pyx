@@ -1,0 +1,235 @@
+"""Variables: mutable cells, and the kernels that read and update them atomically.
+
+A read shares the buffer, and an update copies it first if a read is still held. So a value that
+was read never changes, and an update that nobody could notice is done in place.
+"""
+
+from libc.stdint cimport uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy
+
+from weirflow.runtime.abi cimport (
+    WF_BOOL, WF_FAILED_PRECONDITION, WF_INT64, WF_INVALID_ARGUMENT, WF_OK, WF_RESOURCE,
+    WF_RESOURCE_EXHAUSTED, wf_attr_text, wf_context, wf_dims_text, wf_fail, wf_index,
+    wf_item_size, wf_kernel, wf_text
+)
+from weirflow.runtime.context cimport Call
+from weirflow.runtime.kernel cimport export
+from weirflow.runtime.lists cimport accumulate
+from weirflow.runtime.platform cimport spin_lock, spin_unlock
+from weirflow.runtime.tensor cimport (
+    Buffer, assign, clear, copy, fill_zeros, finalize, has_dims, initialize, is_plain,
+    make_exclusive, move, new_object, payload, resize, retain
+)
+from weirflow.runtime.values cimport Value, check, new_value
+
+
+cdef void destroy(Buffer* buffer) noexcept nogil:
+    finalize(&(<Cell*>payload(buffer)).value)
+
+
+cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil:
+    cdef Cell* cell = <Cell*>new_object(handle, WF_RESOURCE, sizeof(Cell), destroy)
+    if cell:
+        initialize(&cell.value)
+        snprintf(cell.name, sizeof(cell.name), "%s", name)
+    return cell
+
+
+def new_handle(str name, element):
+    """A resource tensor for a new, uninitialised cell that will hold tensors of this Kind."""
+    cdef Value handle = new_value()
+    if not new_cell(&handle.tensor, name.encode(errors="replace")):
+        check(WF_RESOURCE_EXHAUSTED)
+    handle._element = element
+    return handle
+
+
+cdef inline Cell* lock_cell(Call* call) noexcept nogil:
+    cdef Cell* cell = <Cell*>call.inputs[0].data
+    spin_lock(&cell.lock)
+    return cell
+
+
+cdef int check_holds(wf_context* context, Cell* cell, int dtype) noexcept nogil:
+    if not cell.value.dtype:
+        return wf_fail(
+            context, WF_FAILED_PRECONDITION,
+            "The variable '%s' is not initialised. Run its initializer first.", cell.name,
+        )
+    if cell.value.dtype != dtype:
+        return wf_fail(context, WF_INVALID_ARGUMENT, "'%s' has another dtype.", cell.name)
+    return WF_OK
+
+
+cdef int refuse_shape(wf_context* context, Cell* cell, const Tensor* given) noexcept nogil:
+    cdef wf_text held = wf_dims_text(cell.value.rank, cell.value.dims)
+    cdef wf_text other = wf_dims_text(given.rank, given.dims)
+    return wf_fail(
+        context, WF_INVALID_ARGUMENT, "The variable '%s' has shape %s, which does not fit %s.",
+        cell.name, held.text, other.text,
+    )
+
+
+cdef int read(wf_context* context) noexcept nogil:
+    cdef Call* call = <Call*>context
+    clear(call.outputs[0])
+    cdef Cell* cell = lock_cell(call)
+    cdef int status = (
+        check_holds(context, cell, call.code.output_dtypes[0])
+        or assign(call.outputs[0], &cell.value)
+    )
+    spin_unlock(&cell.lock)
+    return status
+
+
+cdef int is_initialized(wf_context* context) noexcept nogil:
+    cdef Call* call = <Call*>context
+    cdef int status = resize(call.outputs[0], WF_BOOL, 0, NULL) or fill_zeros(call.outputs[0])
+    if not status:
+        (<char*>call.outputs[0].data)[0] = (<Cell*>call.inputs[0].data).value.dtype != 0
+    return status
+
+
+cdef int write(wf_context* context) noexcept nogil:
+    cdef Call* call = <Call*>context
+    cdef Tensor* given = call.inputs[1]
+    cdef Tensor fresh, old
+    cdef Cell* cell
+    initialize(&fresh)
+    initialize(&old)
+    # Memory that Python owns needs the GIL to be freed, which an update under the lock can't get.
+    cdef int status = (
+        resize(&fresh, given.dtype, given.rank, given.dims) or copy(&fresh, given)
+        if given.buffer and given.buffer.owner and is_plain(given.dtype)
+        else retain(&fresh, given)
+    )
+    if not status:
+        cell = lock_cell(call)
+        old.buffer, cell.value.buffer = cell.value.buffer, NULL
+        status = move(&cell.value, &fresh)
+        if status:
+            cell.value.buffer, old.buffer = old.buffer, NULL
+        spin_unlock(&cell.lock)
+    finalize(&fresh)
+    finalize(&old)
+    return status
+
+
+cdef int update(wf_context* context, bint subtract) noexcept nogil:
+    cdef Tensor* step = (<Call*>context).inputs[1]
+    cdef Cell* cell = lock_cell(<Call*>context)
+    cdef int status = check_holds(context, cell, step.dtype)
+    if not status and not has_dims(&cell.value, step.rank, step.dims):
+        status = refuse_shape(context, cell, step)
+    status = status or make_exclusive(&cell.value)
+    if not status:
+        accumulate(step.dtype, cell.value.data, step.data, step.count, subtract)
+    spin_unlock(&cell.lock)
+    return status
+
+
+cdef int add(wf_context* context) noexcept nogil:
+    return update(context, False)
+
+
+cdef int subtract(wf_context* context) noexcept nogil:
+    return update(context, True)
+
+
+cdef int check_scatter(wf_context* context, Cell* cell) noexcept nogil:
+    """Everything is checked before anything is written, so a refusal changes nothing."""
+    cdef Tensor* indices = (<Call*>context).inputs[1]
+    cdef Tensor* updates = (<Call*>context).inputs[2]
+    cdef Tensor* value = &cell.value
+    cdef int64_t position, index
+    cdef int axis, outer = indices.rank - 1
+    if outer < 0 or not 0 < indices.dims[outer] <= value.rank:
+        return refuse_shape(context, cell, indices)
+    cdef int depth = <int>indices.dims[outer]
+    if updates.rank != outer + value.rank - depth:
+        return refuse_shape(context, cell, updates)
+    for axis in range(updates.rank):
+        index = indices.dims[axis] if axis < outer else value.dims[axis - outer + depth]
+        if updates.dims[axis] != index:
+            return refuse_shape(context, cell, updates)
+    for position in range(indices.count):
+        index = wf_index(indices.data, indices.dtype, position)
+        if not 0 <= index < value.dims[position % depth]:
+            return wf_fail(
+                context, WF_INVALID_ARGUMENT, "Index %lld is not in [0, %lld) for '%s'.",
+                <long long>index, <long long>value.dims[position % depth], cell.name,
+            )
+    return WF_OK
+
+
+cdef void scatter_checked(Tensor* value, Tensor* indices, Tensor* rows, char mode) noexcept nogil:
+    cdef int axis, depth = <int>indices.dims[indices.rank - 1]
+    cdef int64_t row, offset, count = indices.count // depth
+    cdef int64_t width = rows.count // count if count else 0
+    cdef int64_t size = width * wf_item_size(value.dtype)
+    cdef char* source = <char*>rows.data
+    for row in range(count):
+        offset = 0
+        for axis in range(depth):
+            offset *= value.dims[axis]
+            offset += wf_index(indices.data, indices.dtype, row * depth + axis)
+        if mode == b"u":
+            memcpy(<char*>value.data + offset * size, source + row * size, size)
+        else:
+            accumulate(
+                value.dtype, <char*>value.data + offset * size, source + row * size, width,
+                mode == b"s",
+            )
+
+
+cdef int scatter(wf_context* context) noexcept nogil:
+    """The attribute `mode` is "update", "add" or "sub"."""
+    cdef Call* call = <Call*>context
+    cdef Cell* cell = lock_cell(call)
+    cdef int status = (
+        check_holds(context, cell, call.inputs[2].dtype)
+        or check_scatter(context, cell)
+        or make_exclusive(&cell.value)
+    )
+    if not status:
+        scatter_checked(
+            &cell.value, call.inputs[1], call.inputs[2], wf_attr_text(context, "mode")[0]
+        )
+    spin_unlock(&cell.lock)
+    return status
+
+
+cdef inline uint64_t scramble(uint64_t bits) noexcept nogil:
+    """SplitMix64's output function."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return bits ^ (bits >> 31)
+
+
+cdef int advance_key(wf_context* context) noexcept nogil:
+    """The cell is a random stream, int64[2]. Step it, and give a key made from where it was."""
+    cdef Tensor* key = (<Call*>context).outputs[0]
+    cdef int64_t two = 2
+    cdef uint64_t* state
+    cdef int status = resize(key, WF_INT64, 1, &two) or fill_zeros(key)
+    cdef Cell* cell = lock_cell(<Call*>context)
+    if not status and (cell.value.dtype != WF_INT64 or cell.value.count != 2):
+        status = refuse_shape(context, cell, key)
+    if not status:
+        state = <uint64_t*>cell.value.data
+        state[1] += 0x9E3779B97F4A7C15ULL
+        (<uint64_t*>key.data)[0] = scramble(state[0] ^ scramble(state[1]))
+        (<uint64_t*>key.data)[1] = scramble(state[1])
+    spin_unlock(&cell.lock)
+    return status
+
+
+cdef wf_kernel kernels[7]
+READ = export(&kernels[0], read)
+IS_INITIALIZED = export(&kernels[1], is_initialized)
+WRITE = export(&kernels[2], write)
+ADD = export(&kernels[3], add)
+SUBTRACT = export(&kernels[4], subtract)
+SCATTER = export(&kernels[5], scatter)
+ADVANCE_KEY = export(&kernels[6], advance_key)
