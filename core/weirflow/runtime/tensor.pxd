@@ -33,7 +33,7 @@ cdef struct Tensor:  # Starts as wf_tensor does. It points into itself, so never
     bint has_fixed_shape  # a plan relies on these dims, so resize accepts no others
     bint has_fixed_data  # it lives in a plan's arena, so whatever is assigned to it is copied
     int64_t few_dims[FEW_DIMS]
-    int64_t few_bytes[FEW_BYTES // 8]
+    int64_t few_bytes[4]  # FEW_BYTES, aligned
 
 
 # Those that give an int give a wf_status, and leave the target safe to clear.
