@@ -13,7 +13,8 @@ from weirflow import random as random
 from weirflow import signal as signal
 from weirflow import strings as strings
 from weirflow import testing as testing
-from weirflow import random as random
+from weirflow.frontend.cond import cond as cond
+from weirflow.frontend.cond import switch_case as switch_case
 from weirflow.frontend.conversion import constant as constant
 from weirflow.frontend.conversion import convert_to_tensor as convert_to_tensor
 from weirflow.frontend.conversion import is_tensor as is_tensor
@@ -24,6 +25,9 @@ from weirflow.frontend.scopes import executing_eagerly as executing_eagerly
 from weirflow.frontend.scopes import init_scope as init_scope
 from weirflow.frontend.scopes import name_scope as name_scope
 from weirflow.frontend.static_values import constant_value as _get_static_value_
+from weirflow.frontend.tensor_array import TensorArray as TensorArray
+from weirflow.frontend.variables import Variable as Variable
+from weirflow.frontend.while_loop import while_loop as while_loop
 from weirflow.intrinsics.basic import group as group
 from weirflow.intrinsics.basic import identity as identity
 from weirflow.intrinsics.basic import identity_n as identity_n
@@ -56,6 +60,12 @@ from weirflow.ir.graph import Operation as Operation
 from weirflow.ir.shapes import TensorShape as TensorShape
 from weirflow.ir.specs import TensorSpec as TensorSpec
 from weirflow.ir.tensor import Tensor as Tensor
+from weirflow.registry.catalog import ops as _raw_ops_
+from weirflow.transforms.cotangents import IndexedSlices as IndexedSlices
+from weirflow.transforms.custom_gradient import custom_gradient as custom_gradient
+from weirflow.transforms.tape import GradientTape as GradientTape
+from weirflow.transforms.tape import UnconnectedGradients as UnconnectedGradients
+from weirflow.transforms.tape import gradients as gradients
 from weirflow_ops.array.blocks import batch_to_space as batch_to_space
 from weirflow_ops.array.blocks import required_space_to_batch_paddings as required_space_to_batch_paddings
 from weirflow_ops.array.blocks import space_to_batch as _space_to_batch_nd_
@@ -193,15 +203,13 @@ from weirflow_ops.reductions.sorting import argsort as argsort
 from weirflow_ops.reductions.sorting import sort as sort
 from weirflow_ops.reductions.statistics import reduce_logsumexp as reduce_logsumexp
 from weirflow_ops.strings.numbers import as_string as as_string
-from weirflow.registry.catalog import ops as _raw_ops_
-from weirflow.transforms.cotangents import IndexedSlices as IndexedSlices
 
 abs = _abs_
 bool = _bool_
 double = _double_
 get_static_value = _get_static_value_
 half = _half_
+raw_ops = _raw_ops_
 space_to_batch_nd = _space_to_batch_nd_
 truediv = _truediv_
-raw_ops = _raw_ops_
 tuple = _tuple_

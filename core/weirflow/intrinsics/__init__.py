@@ -15,7 +15,7 @@ OPS = {
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
     "TensorListSetItem TensorListGetItem TensorListPushBack TensorListStack _ListWrite _ListTake "
-    "_ListAccumulate _ListErase",
+    "_ListAccumulate _ListErase _ListAssemble",
     "list_composites": "EmptyTensorList TensorListFromTensor TensorListGather TensorListPopBack "
     "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
 }

@@ -6,6 +6,7 @@ all the values written to the list have in common, and what the reader declares.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ _INDEXED = {"Tindices": INDICES}
 _TOTAL = Traits(total=True)
 
 
-def list_of(element: Kind | None) -> Kind:
-    return Kind(dtypes.variant, (), element)
+def list_of(element: Kind | None, length: int | None = None) -> Kind:
+    return Kind(dtypes.variant, (), element, length)
 
 
 def shape_argument(dims: Dims) -> np.ndarray:
@@ -39,10 +40,11 @@ def declared_dims(element_shape: Tensor) -> Dims:
     return sizes and as_dims([None if size == -1 else size for size in sizes])
 
 
-def holding(items: Tensor, item: Kind) -> Kind:
+def holding(items: Tensor, item: Kind, may_grow: bool = True) -> Kind:
     """The kind of a list once such an item has been written to it."""
-    element = items._kind.element
-    return list_of(item if element is None else common_kind(element, item))
+    _, _, element, length = items._kind
+    element = item if element is None else common_kind(element, item)
+    return list_of(element, None if may_grow else length)
 
 
 def item_kind(items: Tensor, element_shape: Tensor, dtype: DType) -> Kind:
@@ -56,13 +58,13 @@ def stacked(item: Kind, count: int | None) -> Kind:
     return Kind(item.dtype, None if item.dims is None else (count, *item.dims))
 
 
-def _written(node: Node) -> Kind:
+def _written(node: Node, may_grow: bool) -> Kind:
     """The list, after `values` have been written at `indices`."""
     items, indices, values = node.inputs
     if indices.dims == ():
-        return holding(items, values._kind)
-    is_rows = indices.dims is not None and values.dims is not None
-    return holding(items, Kind(values.dtype, values.dims[1:] if is_rows else None))  # type: ignore[index]
+        return holding(items, values._kind, may_grow)
+    dims = None if indices.dims is None or values.dims is None else values.dims[1:]
+    return holding(items, Kind(values.dtype, dims), may_grow)
 
 
 def _taken(node: Node) -> Kind:
@@ -122,10 +124,25 @@ def list_reserve(node: Node) -> Kind:
     """A list of that length, whose items read as zeros until they are written."""
     if (size := constant_value(node.inputs[1])) is not None and (size.size != 1 or size < 0):
         raise ValueError(f"The size of a tensor array cannot be {size}.")
-    return list_of(None)
+    return list_of(None, None if size is None else size.item())
 
 
 list_reserve.native(list_kernels.RESERVE)
+
+
+@op("_ListAssemble(size: int32, indices: int32, items: N * T) -> output: variant")
+def list_assemble(node: Node) -> Kind:
+    """A list of that size, with these items at these indices."""
+    return list_of(functools.reduce(common_kind, [item._kind for item in node.inputs[2:]]))
+
+
+list_assemble.native(list_kernels.ASSEMBLE)
+
+
+@list_assemble.gradient
+def _(node: Node, gradient: Tensor) -> list[Tensor | None]:
+    _, indices, *items = node.inputs
+    return [None, None, *[gradient_at(gradient, indices[i], item) for i, item in enumerate(items)]]
 
 
 @op("TensorListLength(input_handle: variant) -> length: int32", traits=_TOTAL)
@@ -140,7 +157,7 @@ list_length.native(list_kernels.LENGTH)
 @op("TensorListResize(input_handle: variant, size: int32) -> output_handle: variant")
 def list_resize(node: Node) -> Kind:
     """A list cut short, or lengthened with absent items."""
-    return node.inputs[0]._kind
+    return list_of(node.inputs[0]._kind.element)
 
 
 list_resize.native(list_kernels.CHANGE_LENGTH)
@@ -153,7 +170,7 @@ list_resize.gradient(lambda node, gradient: list_resize(gradient, list_length(no
 )
 def list_write(node: Node) -> Kind:
     """A list with one item replaced, or, for a vector of indices, one for each row of `values`."""
-    return _written(node)
+    return _written(node, node.attrs["grow"])
 
 
 @op(
@@ -163,7 +180,7 @@ def list_write(node: Node) -> Kind:
 def list_set_item(node: Node) -> Kind:
     """A list with one item replaced."""
     dims_of_rank(node.inputs[1].dims, 0, "The index")
-    return _written(node)
+    return _written(node, node.attrs["resize_if_index_out_of_bounds"])
 
 
 def _write_gradient(node: Node, gradient: Tensor) -> list[Tensor | None]:
@@ -201,7 +218,7 @@ def _(node: Node, gradient: Tensor) -> tuple[Tensor, Tensor]:
 )
 def list_accumulate(node: Node) -> Kind:
     """A list with `values` added to its items at `indices`."""
-    return _written(node)
+    return _written(node, may_grow=True)
 
 
 list_accumulate.native(list_kernels.WRITE_ADDING)
@@ -257,9 +274,8 @@ for _op in (list_take, list_get_item):
 )
 def list_stack(node: Node) -> Kind:
     """All the items of a list, stacked on a new first axis."""
-    count = node.attrs["num_elements"]
     item = item_kind(node.inputs[0], node.inputs[1], node.attrs["element_dtype"])
-    return stacked(item, None if count < 0 else count)
+    return stacked(item, node.inputs[0]._kind.length)
 
 
 list_stack.native(list_kernels.STACK)

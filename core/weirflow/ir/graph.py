@@ -25,7 +25,7 @@ from weirflow.ir.tensor import Tensor
 class SymbolicTensor(Tensor):
     """An output of a node. It hashes by identity, so it can be a key in a dict or a feed."""
 
-    __slots__ = ("__weakref__", "_element", "_known", "dims", "dtype", "op", "value_index")
+    __slots__ = ("__weakref__", "_element", "_known", "_length", "assign", "dims", "dtype", "op", "value_index")
 
     dtype: DType
     dims: Dims
@@ -33,14 +33,14 @@ class SymbolicTensor(Tensor):
     def __init__(self, op: Operation, value_index: int, kind: Kind) -> None:
         self.op = op
         self.value_index = value_index
-        self.dtype, self.dims, self._element = kind
+        self.dtype, self.dims, self._element, self._length = kind
         self._known: Any = None  # A cache for `frontend.static_values`.
 
     __hash__ = object.__hash__
 
     @property
     def _kind(self) -> Kind:
-        return Kind(self.dtype, self.dims, self._element)
+        return Kind(self.dtype, self.dims, self._element, self._length)
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ class Kind(NamedTuple):
     dtype: DType
     dims: Dims
     element: Kind | None = None
+    length: int | None = None  # Of a list.
 
     @property
     def is_differentiable(self) -> bool:
@@ -31,7 +32,7 @@ def common_kind(a: Kind, b: Kind) -> Kind:
     element = a.element or b.element
     if a.element and b.element:
         element = common_kind(a.element, b.element)
-    return Kind(a.dtype, common_dims(a.dims, b.dims), element)
+    return Kind(a.dtype, common_dims(a.dims, b.dims), element, a.length if a.length == b.length else None)
 
 
 class TensorSpec:

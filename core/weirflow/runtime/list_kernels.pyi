@@ -11,3 +11,4 @@ ERASE: object
 TAKE_WITHIN: object
 TAKE_OR_ZEROS: object
 STACK: object
+ASSEMBLE: object

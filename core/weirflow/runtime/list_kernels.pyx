@@ -102,6 +102,25 @@ cdef int push(wf_context* context) noexcept nogil:
     return explain(call, put(items, items.length, call.inputs[1]))
 
 
+cdef int assemble(wf_context* context) noexcept nogil:
+    """The inputs are the size, the indices, and an item for each."""
+    cdef Call* call = <Call*>context
+    cdef Tensor* indices = call.inputs[1]
+    cdef int64_t position, index, size
+    cdef int status = size_from(call, 0, &size)
+    cdef List* items = NULL if status else new_list(call.outputs[0], size)
+    if not items:
+        return status or WF_RESOURCE_EXHAUSTED
+    if indices.count != call.input_count - 2:
+        return refuse(call, "There must be one index for each item.")
+    for position in range(indices.count):
+        index = wf_index(indices.data, indices.dtype, position)
+        if not 0 <= index < size:
+            return refuse_index(call, index, size)
+        status = status or explain(call, put(items, index, call.inputs[2 + position]))
+    return status
+
+
 cdef int add(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     cdef List* items = updated(call)
@@ -308,7 +327,7 @@ cdef int stack(wf_context* context) noexcept nogil:
     return check_dtype(call, items) or take_many(call, items, NULL, call.inputs[1])
 
 
-cdef wf_kernel kernels[13]
+cdef wf_kernel kernels[14]
 ZEROS = export(&kernels[0], zeros)
 RESERVE = export(&kernels[1], reserve)
 CHANGE_LENGTH = export(&kernels[2], change_length)
@@ -322,3 +341,4 @@ ERASE = export(&kernels[9], erase)
 TAKE_WITHIN = export(&kernels[10], take_within)
 TAKE_OR_ZEROS = export(&kernels[11], take_or_zeros)
 STACK = export(&kernels[12], stack)
+ASSEMBLE = export(&kernels[13], assemble)

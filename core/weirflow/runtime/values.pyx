@@ -125,7 +125,7 @@ cdef object to_array(Value value):
 class EagerTensor(Value, TensorBase):
     """A tensor that has its value."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "assign")  # A slice of a variable has `assign`.
 
     @property
     def device(self):

@@ -100,7 +100,7 @@ def zeros_like(x: Tensor) -> Tensor:
     element = x._kind.element
     if element is not None and not is_known(element.dims):
         return ops.ZerosLike(ops.ReadVariableOp(x, dtype=element.dtype))
-    dtype, dims, _ = element or x._kind
+    dtype, dims = (element or x._kind)[:2]
     zero = convert_to_tensor("" if dtype is dtypes.string else 0, dtype)
     if dims == ():
         return zero

@@ -5,6 +5,17 @@ from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
 from weirflow.compat.v1 import spectral as spectral
 from weirflow.compat.v1 import strings as strings
+from weirflow.frontend.cond import cond_v1 as _cond_
+from weirflow.frontend.random_keys import set_seed as _set_random_seed_
+from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_
+from weirflow.frontend.scopes import disable_eager_execution as disable_eager_execution
+from weirflow.frontend.scopes import enable_eager_execution as enable_eager_execution
+from weirflow.frontend.scopes import get_default_graph as get_default_graph
+from weirflow.frontend.scopes import reset_default_graph as reset_default_graph
+from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
+from weirflow.intrinsics.basic import placeholder as placeholder
+from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
+from weirflow.transforms.tape import gradients_v1 as _gradients_
 from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
 from weirflow_ops.array.creation import linspace as _lin_space_
 from weirflow_ops.array.masks import where as _where_v2_
@@ -182,10 +193,13 @@ assert_rank = _assert_rank_
 assert_rank_at_least = _assert_rank_at_least_
 assert_rank_in = _assert_rank_in_
 batch_to_space_nd = _batch_to_space_nd_
+cond = _cond_
 diag = _diag_
 diag_part = _diag_part_
+disable_v2_behavior = _disable_v2_behavior_
 div_no_nan = _div_no_nan_
 floor_div = _floor_div_
+gradients = _gradients_
 lin_space = _lin_space_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_
@@ -207,6 +221,7 @@ random_uniform = _random_uniform_
 reverse_v2 = _reverse_v2_
 self_adjoint_eig = _self_adjoint_eig_
 self_adjoint_eigvals = _self_adjoint_eigvals_
+set_random_seed = _set_random_seed_
 string_join = _string_join_
 string_strip = _string_strip_
 string_to_hash_bucket = _string_to_hash_bucket_
@@ -217,15 +232,5 @@ tensor_scatter_add = _tensor_scatter_add_
 tensor_scatter_sub = _tensor_scatter_sub_
 tensor_scatter_update = _tensor_scatter_update_
 where_v2 = _where_v2_
+while_loop = _while_loop_
 zeros_like = _zeros_like_
-from weirflow.frontend.random_keys import set_seed as _set_random_seed_
-from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_
-from weirflow.frontend.scopes import disable_eager_execution as disable_eager_execution
-from weirflow.frontend.scopes import enable_eager_execution as enable_eager_execution
-from weirflow.frontend.scopes import get_default_graph as get_default_graph
-from weirflow.frontend.scopes import reset_default_graph as reset_default_graph
-from weirflow.intrinsics.basic import placeholder as placeholder
-from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
-
-disable_v2_behavior = _disable_v2_behavior_
-set_random_seed = _set_random_seed_

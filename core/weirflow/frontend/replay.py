@@ -1,0 +1,125 @@
+"""Copying a graph's nodes into the current graph, by calling their ops again.
+
+Inlining, compiling and the transformations are all this walk, with `emit` overridden. Shapes are
+inferred afresh, and what gradients asked If and While nodes to save becomes ordinary outputs.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from weirflow.frontend.apply import add_node
+from weirflow.frontend.cond import finish_if, trace_branch
+from weirflow.frontend.literals import from_literal
+from weirflow.frontend.random_keys import key_for_call
+from weirflow.frontend.scopes import get_default_graph
+from weirflow.frontend.while_loop import add_while
+from weirflow.ir import dtypes
+from weirflow.ir.graph import Graph, Operation, SymbolicTensor
+from weirflow.ir.specs import Kind
+from weirflow.ir.tensor import Tensor
+from weirflow.registry.catalog import ops
+from weirflow.runtime.variables import new_handle
+
+
+class Replay:
+    """`values` maps the old graph's tensors to new ones. Those it lacks stand for themselves."""
+
+    def __init__(self, values: Mapping[SymbolicTensor, Tensor] | None = None) -> None:
+        self.values: dict[SymbolicTensor, Tensor] = dict(values or {})
+        self._copies: dict[Operation, Sequence[Operation]] = {}  # Of nodes without outputs.
+
+    def value(self, tensor: SymbolicTensor) -> Tensor:
+        return self.values.get(tensor, tensor)
+
+    def call(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The graph's outputs for these inputs."""
+        self.values.update(zip(graph.inputs, inputs, strict=True))
+        parameters = {tensor.op for tensor in graph.inputs}
+        self.run([node for node in self.nodes_of(graph) if node not in parameters])
+        return [self.value(tensor) for tensor in graph.outputs]
+
+    def nodes_of(self, graph: Graph) -> Iterable[Operation]:
+        """Those of the graph's nodes that are to be copied."""
+        return graph.nodes
+
+    def run(self, nodes: Iterable[Operation]) -> None:
+        target, values = get_default_graph(), self.values
+        with target.attributed_to(None):
+            for node in nodes:
+                target._origin = node.origin
+                inputs = [values.get(tensor, tensor) for tensor in node.inputs]
+                count = len(target.nodes)
+                if node.control_inputs:
+                    with target.control_dependencies(self._controls(node)):
+                        outputs = self.emit(node, inputs)
+                else:
+                    outputs = self.emit(node, inputs)
+                values.update(zip(node.outputs, outputs, strict=False))
+                if not outputs:
+                    self._copies[node] = target.nodes[count:][-1:]
+
+    def _controls(self, node: Operation) -> list[Any]:
+        return [
+            copy
+            for control in node.control_inputs
+            for copy in self._copies.get(control)
+            or [self.values[y] for y in control.outputs if y in self.values]
+        ]
+
+    def emit(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
+        """The outputs of one node, given its new inputs."""
+        if node.type == "Const":
+            return [node.attrs["value"]]
+        if node.type == "While":
+            return self.emit_while(node, inputs)
+        if node.type == "If":
+            return self.emit_if(node, inputs)
+        if node.type == "_RunKey":
+            return [key_for_call(node.attrs["seed"])]
+        target = get_default_graph()
+        return add_node(target, node.definition, inputs, node.attrs, node.name).outputs
+
+    def emit_while(self, node: Operation, inputs: list[Tensor]) -> list[Tensor]:
+        cond, body = node.subgraphs
+        count, saved = len(body.outputs), list(node.attrs["saved"])
+
+        def step(index: Tensor, *state: Tensor) -> list[Tensor]:
+            results = self.call(body, [index, *state[:count]])
+            pairs = zip(state[count:], map(self.value, saved), strict=True)
+            return [*results, *[ops._ListWrite(items, index, x, grow=True) for items, x in pairs]]
+
+        final, trips = add_while(
+            lambda index, *state: self.call(cond, [index, *state[:count]])[0],
+            step,
+            [*inputs[:count], *[ops.TensorListZeros() for _ in saved]],
+            parallel_iterations=node.attrs["parallel_iterations"],
+            name=node.name,
+        )
+        return [*final[:count], trips, *final[count:]]
+
+    def emit_if(self, node: Operation, inputs: list[Tensor]) -> list[Tensor]:
+        branches, saved = node.subgraphs, list(node.attrs["saved"])
+        traced = [trace_branch(functools.partial(self.call, branch, ())) for branch in branches]
+        for branch, (graph, outputs) in zip(branches, traced, strict=True):
+            with graph.as_default():
+                for tensor in saved:
+                    value = self.value(tensor)
+                    outputs.append(value if tensor.graph is branch else stand_in(value._kind))
+        graphs, outputs_of_each = zip(*traced, strict=True)
+        return finish_if(inputs[0], graphs, outputs_of_each, node.name)
+
+
+def stand_in(kind: Kind) -> Tensor:
+    """A cheap tensor that fits the kind, for where no value is ever read."""
+    if kind.dtype is dtypes.variant:
+        return ops.TensorListZeros()
+    if kind.dtype is dtypes.resource:
+        return new_handle("stand-in", kind.element)
+    zero = b"" if kind.dtype is dtypes.string else 0
+    dims = [size or 0 for size in kind.dims or ()]
+    return from_literal(np.full(dims, zero, kind.dtype.as_numpy_dtype))

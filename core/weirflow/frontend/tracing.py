@@ -1,0 +1,99 @@
+"""Function graphs: tracing one, and calling it eagerly, in another graph, or under a tape."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from weirflow.frontend.graphs import Graph
+from weirflow.frontend.replay import Replay
+from weirflow.frontend.scopes import working_in
+from weirflow.ir.errors import InaccessibleTensorError
+from weirflow.ir.graph import SymbolicTensor, out_of_scope
+from weirflow.ir.origin import at, user_line
+from weirflow.ir.tensor import Tensor
+from weirflow.ir.walks import ancestors
+from weirflow.registry.catalog import ops
+from weirflow.runtime.dispatch import current
+
+
+@contextlib.contextmanager
+def function_graph(name: str) -> Iterator[Graph]:
+    """A new function's graph, as the current one. It may capture from the graph around it."""
+    graph = Graph(current().graph, _function=name)
+    with graph.as_default():
+        yield graph
+    if not graph.captures:
+        graph.parent = None
+
+
+class GraphFunction:
+    """A finished function graph, called with a flat list of tensors that fit its inputs."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[SymbolicTensor] | None = None) -> None:
+        self.graph = graph
+        self.outputs = list(graph.outputs if outputs is None else outputs)
+        self.derived: dict[Any, Any] = {}  # What transformations have made of it.
+        self._executable: Callable[[Sequence[Tensor]], list[Tensor]] | None = None
+
+    @property
+    def captured(self) -> list[SymbolicTensor]:
+        """The constants that stand for eager tensors and variables which gradients can reach."""
+        return [x for x in self.graph._constants.values() if x._kind.is_differentiable]
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        state = current()
+        if state.graph is not None:
+            return self.inline(inputs)
+        if state.recorders:
+            from weirflow.transforms.calls import call_recorded
+
+            return call_recorded(self, inputs, state.recorders)
+        return self.run(inputs)
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Run it, unseen by tapes."""
+        return (self._executable or self.compile())(inputs)
+
+    def compile(self) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+        from weirflow.lowering.pipeline import compile_function
+
+        for tensor in self.graph.captures:
+            raise InaccessibleTensorError(out_of_scope(tensor))
+        self._executable = compile_function(self.graph, self.outputs)
+        return self._executable
+
+    def inline(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Add its nodes to the current graph. Each result is a tensor of its own."""
+        replay = Replay()
+        with current().graph.name_scope("_".join((self.graph.name or "call").replace(":", " ").split())):
+            replay.call(self.graph, inputs)
+            return [ops.Identity(replay.value(tensor)) for tensor in self.outputs]
+
+
+def lifted(tensor: SymbolicTensor, graph: Graph) -> Tensor:
+    """The tensor, computed in `graph`, of which its own graph is a part or a function."""
+    nodes = ancestors([tensor], until=lambda x: graph.can_see(x.graph))
+    if any(node.type == "Placeholder" for node in nodes):
+        raise ValueError(
+            f"The initial value of the variable{at(user_line())} depends on an argument or a loop "
+            "variable.\nMake the variable outside, and assign to it here."
+        )
+    replay = Replay()
+    with working_in(graph), graph.control_dependencies(None):
+        replay.run(nodes)
+    return replay.value(tensor)
+
+
+def evaluate_now(tensor: SymbolicTensor) -> Tensor | None:
+    """The tensor's value, if it depends on no argument and on no variable."""
+    nodes = ancestors([tensor])
+    if any(node.type in ("Placeholder", "ReadVariableOp") for node in nodes):
+        return None
+    with working_in(None):
+        if tensor.op.type == "Const":
+            return tensor.op.attrs["value"]
+        with function_graph("initial_value") as graph:
+            graph.finish([lifted(tensor, graph)])
+        return GraphFunction(graph).run([])[0]

@@ -1,0 +1,337 @@
+"""Variables: the state that outlives a call."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from weirflow.frontend.cond import add_if
+from weirflow.frontend.conversion import convert_to_tensor
+from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, working_in
+from weirflow.ir.dtypes import DType, as_dtype
+from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.shapes import Dims, as_dims, common_dims, merge_dims
+from weirflow.ir.specs import Kind
+from weirflow.ir.tensor import Operand, Tensor
+from weirflow.registry.catalog import ops
+from weirflow.runtime.dispatch import current
+from weirflow.runtime.values import EagerTensor
+from weirflow.runtime.variables import new_handle
+from weirflow.transforms.cotangents import IndexedSlices
+
+GLOBAL_VARIABLES, TRAINABLE_VARIABLES = "variables", "trainable_variables"
+
+
+def variable_of(handle: Tensor) -> Variable | None:
+    """The variable whose handle this is, if it still lives."""
+    if isinstance(handle, SymbolicTensor):
+        if handle.op.type != "Const":
+            return handle.graph._variables.get(handle)  # type: ignore[attr-defined]
+        handle = handle.op.attrs["value"]
+    assert isinstance(handle, EagerTensor)
+    return handle._owner and handle._owner()
+
+
+class Variable(Operand):
+    """A tensor that can be assigned. Wherever a tensor is needed, it is read.
+
+    Its dtype is fixed. So is its shape, unless `shape` leaves some of it unknown. Each update is
+    atomic. In a session's graph, `initializer` must be run first.
+    """
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: Any = None,
+        constraint: Any = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
+        shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
+    ) -> None:
+        if initial_value is None:
+            raise ValueError("A variable needs an initial value.")
+        if variable_def is not None or import_scope is not None:
+            raise NotImplementedError("A variable cannot be made from a VariableDef.")
+        if callable(initial_value):
+            with init_scope():
+                initial_value = initial_value()
+        if trainable is None:
+            trainable = not isinstance(initial_value, Variable) or initial_value.trainable
+        self.trainable, self.constraint = trainable, constraint
+        self.initializer: Operation | None = None
+        self._after: tuple[Operation, ...] = ()  # In a session's graph: what reads wait for.
+        self._snapshot: Tensor | None = None
+        with unrecorded():
+            value = convert_to_tensor(initial_value, None if dtype is None else as_dtype(dtype))
+            dims = value.dims if validate_shape else None
+            if shape is not None:
+                merge_dims(value.dims, dims := as_dims(shape))
+            self._held = Kind(value.dtype, dims)
+            graph = current().graph
+            if graph is None or graph.outermost.building_function:
+                self._start_eagerly(value, name or "Variable")
+            else:
+                self._start_in_graph(value, name or "Variable")
+
+    def _start_eagerly(self, value: Tensor, name: str) -> None:
+        self.name = f"{name}:0"
+        handle = new_handle(name, self._held)
+        handle._owner = weakref.ref(self)
+        self.handle: Tensor = handle
+        if isinstance(value, SymbolicTensor):
+            from weirflow.frontend.tracing import evaluate_now
+
+            get_default_graph().root.created_variables.append(self)
+            if (known := evaluate_now(value)) is None:  # It depends on the first call's arguments.
+                assign = lambda: ops.AssignVariableOp(handle, value) and []  # noqa: E731
+                add_if(ops.VarIsInitializedOp(handle), [assign, list])
+                return
+            value = known
+        elif current().graph is not None:
+            get_default_graph().root.created_variables.append(self)
+        with working_in(None):
+            ops.AssignVariableOp(handle, value)
+
+    def _start_in_graph(self, value: Tensor, name: str) -> None:
+        graph = get_default_graph().outermost
+        if isinstance(value, SymbolicTensor) and value.graph is not graph:
+            from weirflow.frontend.tracing import lifted
+
+            get_default_graph().root.created_variables.append(self)
+            value = lifted(value, graph)
+        with working_in(graph), graph.control_dependencies(None):
+            shared = graph.unique_name(name, mark_as_used=False)
+            handle = ops.VarHandleOp(dtype=self.dtype, shape=self.dims, shared_name=shared, name=name)
+            self.handle, self.name, self.initial_value = handle, handle.name, value
+            graph._variables[handle] = self
+            self.initializer = ops.AssignVariableOp(handle, value, name=f"{shared}/Assign/")
+        graph.add_to_collection(GLOBAL_VARIABLES, self)
+        if self.trainable:
+            graph.add_to_collection(TRAINABLE_VARIABLES, self)
+
+    def _with_handle(self, handle: Tensor) -> Variable:
+        """This variable as a function's parameter sees it."""
+        twin = copy.copy(self)
+        twin.handle, twin._after, twin._snapshot = handle, (), None
+        if isinstance(handle, SymbolicTensor):
+            handle.graph._variables[handle] = twin  # type: ignore[attr-defined]
+        return twin
+
+    @property
+    def dtype(self) -> DType:
+        return self._held.dtype
+
+    @property
+    def dims(self) -> Dims:
+        return self._held.dims
+
+    @property
+    def device(self) -> str:
+        return self.handle.device  # type: ignore[attr-defined]
+
+    @property
+    def op(self) -> Operation:
+        return self._after[-1] if self._after else self.handle.op  # type: ignore[attr-defined]
+
+    @property
+    def graph(self) -> Any:
+        return self.handle.graph  # type: ignore[attr-defined]
+
+    # Reading
+
+    def read_value(self) -> Tensor:
+        """The value that it has now. Later assignments do not change that tensor."""
+        return self._in_turn(ops.ReadVariableOp, dtype=self._held.dtype)
+
+    value = _as_tensor = read_value
+
+    def _in_turn(self, op: Any, *inputs: Any, **attrs: Any) -> Any:
+        """Call the op on the handle, after the assignment that gave this object."""
+        if not self._after:
+            return op(self.handle, *inputs, **attrs)
+        graph = current().graph or self.graph
+        with graph.as_default(), graph.control_dependencies(self._after):
+            return op(self.handle, *inputs, **attrs)
+
+    def _graph_element(self) -> Tensor:
+        """What a session fetches or feeds for it."""
+        if not isinstance(self.handle, SymbolicTensor) or self.graph.building_function:
+            return self.read_value()
+        if self._snapshot is None:
+            graph = self.graph
+            with working_in(graph), graph.control_dependencies(None), graph._setting("finalized", False):
+                self._snapshot = self.read_value()
+        return self._snapshot
+
+    def numpy(self) -> Any:
+        with unrecorded():
+            return self.read_value().numpy()
+
+    def eval(self, session: Any = None) -> Any:
+        return self._graph_element().eval(session=session)  # type: ignore[attr-defined]
+
+    def initialized_value(self) -> Tensor:
+        """The value, for another variable's initial value. Initializers run in the order made."""
+        return self.read_value()
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        return ops.GatherV2(self, indices, 0, name=name)
+
+    def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
+        return ops.GatherNd(self, indices, name=name)
+
+    def set_shape(self, shape: Any) -> None:
+        self._held = Kind(self.dtype, merge_dims(self.dims, as_dims(shape)))
+
+    # Assigning. Each returns the variable, as it is after the assignment.
+
+    def _update(self, op: Any, *inputs: Any, read_value: bool = True, **attrs: Any) -> Any:
+        node = self._in_turn(op, *inputs, **attrs)
+        if not read_value:
+            return node
+        if node is None or node.graph.building_function:
+            return self  # Effects keep program order there.
+        assigned = copy.copy(self)
+        assigned._after, assigned._snapshot = (node,), None
+        return assigned
+
+    def _own(self, value: Any) -> Tensor:
+        return convert_to_tensor(value, self.dtype)
+
+    def assign(
+        self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        value = self._own(value)
+        if common_dims(value.dims, self.dims) != self.dims:
+            value = ops.EnsureShape(value, shape=self.dims)
+        return self._update(ops.AssignVariableOp, value, name=name, read_value=read_value)
+
+    def assign_add(
+        self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        delta = self._own(delta)
+        return self._update(ops.AssignAddVariableOp, delta, name=name, read_value=read_value)
+
+    def assign_sub(
+        self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        delta = self._own(delta)
+        return self._update(ops.AssignSubVariableOp, delta, name=name, read_value=read_value)
+
+    def load(self, value: Any, session: Any = None) -> None:
+        """Assign by running the initializer with this value."""
+        if self.initializer is None:
+            self.assign(value)
+        else:
+            self.initializer.run({self.initializer.inputs[1]: value}, session)  # type: ignore[attr-defined]
+
+    def _scatter(self, how: str, indices: Any, updates: Any, name: str | None) -> Any:
+        updates = self._own(updates)
+        if how in ("Update", "Add", "Sub") and self.dtype.name != "string":
+            return self._update(ops._ScatterVariable, indices, updates, mode=how.lower(), name=name)
+        op = getattr(ops, f"{'_' if how in ('Mul', 'Div') else ''}TensorScatter{how}")
+        return self.assign(op(self, indices, updates), name=name)
+
+    def _scatter_rows(self, how: str, rows: Any, name: str | None) -> Any:
+        if not isinstance(rows, IndexedSlices):
+            raise TypeError(f"The rows to scatter must be IndexedSlices, not {rows!r}.")
+        updates = rows.values
+        if updates.dims == () and self.dims and rows.indices.dims != ():
+            shape = ops.ConcatV2([ops.Shape(rows.indices), ops.Shape(self)[1:]], 0)
+            updates = ops.BroadcastTo(updates, shape)
+        return self._scatter(how, ops.ExpandDims(rows.indices, -1), updates, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _assignable_slice(self, key)
+
+    # As a Python value
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.read_value())
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value())
+
+    def __int__(self) -> int:
+        return int(self.read_value())  # type: ignore[call-overload]
+
+    def __float__(self) -> float:
+        return float(self.read_value())  # type: ignore[arg-type]
+
+    def __complex__(self) -> complex:
+        return complex(self.read_value())  # type: ignore[call-overload]
+
+    def __index__(self) -> int:
+        return self.read_value().__index__()  # type: ignore[attr-defined]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.read_value(), spec) if spec else str(self)
+
+    def __hash__(self) -> int:
+        if isinstance(self.handle, EagerTensor):
+            raise TypeError("A variable is unhashable, since == is element-wise. Use variable.ref().")
+        return id(self)
+
+    def __copy__(self) -> Variable:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.numpy(), self.trainable, self.name[:-2], self.shape)
+
+    def __repr__(self) -> str:
+        text = f"<wf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}"
+        with working_in(None):
+            has_value = isinstance(self.handle, EagerTensor) and ops.VarIsInitializedOp(self.handle)
+            return f"{text}, numpy={self.numpy()!r}>" if has_value else f"{text}>"
+
+
+def _restore(value: Any, trainable: bool, name: str, shape: Any) -> Variable:
+    return Variable(value, trainable, name=name, shape=shape)
+
+
+def _add_scatter_methods(how: str) -> None:
+    def by_rows(self: Variable, sparse_delta: Any, use_locking: Any = None, name: Any = None) -> Any:
+        """Combine `IndexedSlices` with those rows of the variable."""
+        return self._scatter_rows(how, sparse_delta, name)
+
+    def by_index(self: Variable, indices: Any, updates: Any, name: Any = None) -> Any:
+        """Combine `updates` with the parts of the variable that `indices` names."""
+        return self._scatter(how, indices, updates, name)
+
+    setattr(Variable, f"scatter_{how.lower()}", by_rows)
+    if how not in ("Mul", "Div"):
+        setattr(Variable, f"scatter_nd_{how.lower()}", by_index)
+
+
+for _how in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
+    _add_scatter_methods(_how)
+
+
+def _assignable_slice(variable: Variable, key: Any) -> Tensor:
+    """`variable[key]`: a tensor that also has `assign`."""
+    from weirflow.frontend.indexing import slice_arguments
+
+    def assign(value: Any, name: str | None = None) -> Any:
+        begin, end, strides, masks = slice_arguments(key)
+        changed = ops.TensorStridedSliceUpdate(variable, begin, end, strides, value, **masks)
+        return variable.assign(changed, name=name)
+
+    part = variable.read_value()[key]
+    part.assign = assign  # type: ignore[attr-defined]
+    return part

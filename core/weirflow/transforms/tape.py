@@ -1,0 +1,271 @@
+"""`GradientTape`, eager and traced, and `gradients`, for graphs."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from weirflow.frontend import nest
+from weirflow.frontend.conversion import convert_to_tensor
+from weirflow.frontend.scopes import executing_eagerly, get_default_graph, working_in
+from weirflow.frontend.variables import Variable, variable_of
+from weirflow.intrinsics.primitives import PRIMITIVES
+from weirflow.ir import dtypes
+from weirflow.ir.graph import SymbolicTensor
+from weirflow.ir.origin import at, user_line
+from weirflow.ir.tensor import Tensor
+from weirflow.ir.walks import ancestors
+from weirflow.runtime.dispatch import current
+from weirflow.transforms.activity import Entry, carries_gradient
+from weirflow.transforms.cotangents import zeros_like
+from weirflow.transforms.reverse import backpropagate, seed_for
+
+
+class UnconnectedGradients(enum.Enum):
+    """What stands for the gradient of a source that the target does not depend on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+def as_source(value: Any, what: str) -> Tensor:
+    """The tensor by which gradients know a tensor or variable, here."""
+    tensor = value.handle if isinstance(value, Variable) else value
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            f"{what}{at(user_line())} takes tensors and variables, not {type(value).__name__}.\n"
+            "Convert it with wf.constant first, and use that tensor in the computation."
+        )
+    graph = current().graph
+    return tensor if graph is None else graph.take(tensor)
+
+
+def _seeds(targets: Sequence[Any], given: Sequence[Any] | None) -> list[tuple[Tensor, Tensor]]:
+    if given is not None and len(given) != len(targets):
+        raise ValueError(
+            f"There are {len(given)} output gradients{at(user_line())} for {len(targets)} targets."
+        )
+    seeds = []
+    for target, seed in zip(targets, given or [None] * len(targets), strict=True):
+        if target is None:
+            raise TypeError(f"A target of the gradient{at(user_line())} is None.")
+        key = as_source(target if isinstance(target, Variable) else convert_to_tensor(target), "")
+        if carries_gradient(key):
+            seeds.append((key, seed_for(convert_to_tensor(target), seed, "An output gradient")))
+    return seeds
+
+
+def _filled(found: Sequence[Any], sources: Sequence[Tensor], unconnected: Any) -> list[Any]:
+    wants_zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+    for gradient, x in zip(found, sources, strict=True):
+        if isinstance(gradient, SymbolicTensor) and x.dtype is not dtypes.variant:
+            gradient.set_shape((x._kind.element or x._kind).dims)
+    return [zeros_like(x) if g is None and wants_zeros else g for g, x in zip(found, sources, strict=True)]
+
+
+class GradientTape:
+    """Records the ops inside its `with` block, to differentiate them in reverse.
+
+    It watches the trainable variables that are read there, and what it is told to `watch`. Unless
+    it is `persistent`, it gives one gradient and then lets go of what it recorded.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent = persistent
+        self._watches_variables = watch_accessed_variables
+        self._graph: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all that was recorded and watched."""
+        self._steps: list[Entry] | None = []
+        self._tracked: dict[int, Tensor] = {}  # What depends on something watched, by id.
+        self._variables: dict[int, Variable] = {}
+
+    def __enter__(self) -> GradientTape:
+        state = current()
+        if self in state.recorders:
+            raise ValueError(f"This tape{at(user_line())} is recording already.")
+        if self._steps is None:
+            self.reset()
+        self._graph, state.recorders = state.graph, (*state.recorders, self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        state = current()
+        state.recorders = tuple([recorder for recorder in state.recorders if recorder is not self])
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Hide the ops inside from this tape."""
+        state = current()
+        with working_in(state.graph, [other for other in state.recorders if other is not self]):
+            yield
+
+    def watch(self, tensor: Any) -> None:
+        """Watch these tensors or variables, in any nest."""
+        for value in nest.flatten(tensor, expand_composites=True):
+            source = as_source(value, "GradientTape.watch")
+            self._tracked[id(source)] = source
+            if isinstance(value, Variable):
+                self._variables[id(source)] = value
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The variables that are watched, in the order of their first use."""
+        return tuple(self._variables.values())
+
+    def watches(self, tensor: Tensor) -> bool:
+        if id(tensor) in self._tracked:
+            return True
+        if tensor.dtype is dtypes.resource:
+            variable = variable_of(tensor) if self._watches_variables else None
+            if variable is not None and variable.trainable:
+                self._tracked[id(tensor)], self._variables[id(tensor)] = tensor, variable
+                return True
+        # An If or While gains outputs when it is differentiated, after it was recorded.
+        return isinstance(tensor, SymbolicTensor) and id(tensor.op.outputs[0]) in self._tracked
+
+    def record(self, op: Any, inputs: Sequence[Tensor], attrs: Any, outputs: Sequence[Tensor]) -> None:
+        if self._steps is not None and any([self.watches(x) for x in inputs]):  # noqa: C419
+            origin = None if "gradient" in op._rules and op.name[0] != "_" else user_line()
+            self._steps.append(Entry(op, inputs, attrs, outputs, origin))
+            for y in outputs:
+                self._tracked[id(y)] = y
+
+    def _recorded(self, what: str) -> list[Entry]:
+        if self._steps is None:
+            raise RuntimeError(
+                f"{what}{at(user_line())}: this tape has given its one gradient.\n"
+                "For more, make it with GradientTape(persistent=True)."
+            )
+        if self._graph is not None and not get_default_graph().can_see(self._graph):
+            if self._graph.building_function:
+                raise RuntimeError(
+                    f"{what}{at(user_line())}: this tape recorded in a function, branch or loop "
+                    "body.\nAsk for the gradient in there, and return it."
+                )
+        return list(self._steps)
+
+    def _source(self, value: Any) -> Tensor:
+        with working_in(self._graph):
+            return as_source(value, "GradientTape.gradient")
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of the targets' elements for each source, in their structure.
+
+        `output_gradients` weights the elements. A source that was not watched, or that the
+        targets do not depend on, gets None or zeros.
+        """
+        steps = self._recorded("gradient")
+        keys = [self._source(source) for source in nest.flatten(sources)]
+        watched = [key for key in keys if self.watches(key)]
+        if not self._persistent:
+            self._steps, self._tracked = None, {}
+        given = None if output_gradients is None else nest.flatten(output_gradients)
+        with working_in(current().graph or self._graph, current().recorders):
+            targets = nest.flatten(target)
+            seeds = _seeds(targets, given)
+            if self._graph is None:  # Traced now, it may have recorded eagerly.
+                seeds = [(_eager_key(key), seed) for key, seed in seeds]
+            found = dict(zip(map(id, watched), backpropagate(steps, seeds, watched), strict=True))
+            results = _filled([found.get(id(key)) for key in keys], keys, unconnected_gradients)
+        return nest.pack_sequence_as(sources, results)
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """For each source, all the derivatives: the target's axes, and then the source's."""
+        from weirflow.transforms.jacobians import tape_jacobian
+
+        return tape_jacobian(
+            self, target, sources, unconnected_gradients, parallel_iterations, experimental_use_pfor
+        )
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The Jacobian of each row of the target for the same row of the source."""
+        from weirflow.transforms.jacobians import tape_batch_jacobian
+
+        return tape_batch_jacobian(
+            self, target, source, unconnected_gradients, parallel_iterations, experimental_use_pfor
+        )
+
+
+def _eager_key(key: Tensor) -> Tensor:
+    is_captured = isinstance(key, SymbolicTensor) and key.op.type == "Const"
+    return key.op.attrs["value"] if is_captured else key  # type: ignore[attr-defined]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """In a graph: the gradient of the sum of all elements of `ys`, for each of `xs`.
+
+    `grad_ys` weights the elements, and `stop_gradients` are held constant. `gate_gradients` and
+    `aggregation_method` are hints about scheduling that change no result here.
+    """
+    ys = [convert_to_tensor(y) for y in _listed(ys)]
+    graph: Any = getattr(ys[0], "graph", None) if executing_eagerly() else get_default_graph()
+    if graph is None:
+        raise RuntimeError(
+            f"gradients{at(user_line())} needs a graph, but ops are running eagerly.\n"
+            "Use wf.GradientTape, or call it inside a wf.function."
+        )
+    with graph.as_default(), graph.name_scope(name):
+        sources = [as_source(x, "gradients") for x in _listed(xs)]
+        stops = [as_source(x, "gradients") for x in _listed(stop_gradients or [])]
+        targets = [graph.take(y) for y in ys]
+        steps = ancestors(targets)
+        if any(node.type in PRIMITIVES or node.type.startswith("TensorArray") for node in steps):
+            from weirflow.transforms.raising import differentiable_view
+
+            targets = differentiable_view(targets, sources)
+            steps = ancestors(targets)
+        seeds = _seeds(targets, None if grad_ys is None else _listed(grad_ys))
+        return _filled(backpropagate(steps, seeds, sources, stops), sources, unconnected_gradients)
+
+
+def gradients_v1(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """`gradients`, with TensorFlow 1's order of arguments."""
+    rest = gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
+    return gradients(ys, xs, grad_ys, name, *rest)
