@@ -34,6 +34,7 @@ from weirflow.intrinsics.basic import identity_n as identity_n
 from weirflow.intrinsics.basic import no_op as no_op
 from weirflow.intrinsics.basic import stop_gradient as stop_gradient
 from weirflow.intrinsics.basic import tuple_ as _tuple_
+from weirflow.extend._headers import get_include as get_include
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16

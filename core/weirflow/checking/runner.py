@@ -76,7 +76,7 @@ def check_op(
     with that report, unless `raise_on_failure` is false.
     """
     definition = catalog.lookup(op if isinstance(op, str) else op.name)
-    names = _chosen(checks)
+    names = chosen(checks)
     with np.errstate(all="ignore"):
         trials = _trials(definition, [as_dtype(t) for t in dtypes or _dtypes(definition)])
         if all(trial.sample.fails for trial in trials):
@@ -90,7 +90,8 @@ def check_op(
     return report
 
 
-def _chosen(checks: Iterable[str] | None) -> list[str]:
+def chosen(checks: Iterable[str] | None) -> list[str]:
+    """The names of the checks to make, beyond the one that the op runs."""
     if checks is None:
         checks = os.environ.get("WEIRFLOW_CHECKS", "").replace(",", " ").split() or CHECKS
     wanted = {checks} if isinstance(checks, str) else set(checks)

@@ -195,6 +195,7 @@ class Op(Dispatcher):
 
     def _find_kernel(self, attrs: Attrs, device: str = "CPU") -> KernelDefinition | None:
         """The best kernel for these attributes: a native one if there is one."""
+        catalog.load_extensions(self.name)
         found = [kernel for kernel in self._kernels if kernel.applies(device, attrs)]
         found = [kernel for kernel in found if kernel.is_native] or found
         if len(packages := sorted({kernel.package for kernel in found})) > 1:
@@ -205,6 +206,7 @@ class Op(Dispatcher):
 
     def _infer(self, inputs: Sequence[Tensor], attrs: Attrs) -> list[Kind]:
         """What the shape function says of each output."""
+        catalog.load_extensions(self.name)  # Every use comes here before it needs a rule.
         shapes = self._shapes(Node(self.name, inputs, attrs))
         types = self.signature.output_dtypes(attrs)
         if self.signature.has_one_output:

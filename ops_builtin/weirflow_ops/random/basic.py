@@ -99,7 +99,8 @@ def _(shape: np.ndarray, seed: np.ndarray, dtype: DType) -> np.ndarray:
 
 
 @op(
-    "StatelessRandomUniformFullInt(shape: T, seed: Tseed, *, dtype: type = uint64) -> output: dtype",
+    "StatelessRandomUniformFullInt(shape: T, seed: Tseed, *, dtype: type = uint64)"
+    " -> output: dtype",
     types=_TYPES | {"dtype": WORDS},
     traits=Traits(total=True),
 )

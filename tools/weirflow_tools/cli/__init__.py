@@ -16,6 +16,9 @@ from collections.abc import Sequence
 SUBCOMMANDS = [
     "info",
     "run",
+    "ops",
+    "new_op",
+    "check_op",
 ]
 
 
@@ -25,7 +28,7 @@ class CommandError(Exception):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Bad input gives one message on standard error, and status 1."""
-    parser = argparse.ArgumentParser(prog="weirflow", description="Run and inspect graphs.")
+    parser = argparse.ArgumentParser(prog="weirflow", description="Run graphs, and write ops.")
     subparsers = parser.add_subparsers(title="commands", dest="command", required=True)
     for name in SUBCOMMANDS:
         importlib.import_module(f"{__name__}.{name}").add_parser(subparsers)
