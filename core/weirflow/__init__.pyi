@@ -1,5 +1,8 @@
 from weirflow import bitwise as bitwise
 from weirflow import compat as compat
+from weirflow import autograph as autograph
+from weirflow import compat as compat
+from weirflow import config as config
 from weirflow import debugging as debugging
 from weirflow import dtypes as dtypes
 from weirflow import errors as errors
@@ -35,6 +38,15 @@ from weirflow.intrinsics.basic import no_op as no_op
 from weirflow.intrinsics.basic import stop_gradient as stop_gradient
 from weirflow.intrinsics.basic import tuple_ as _tuple_
 from weirflow.extend._headers import get_include as get_include
+from weirflow import nest as nest
+from weirflow import testing as testing
+from weirflow.frontend.function.polymorphic import function as function
+from weirflow.frontend.functional import case as case
+from weirflow.frontend.functional import foldl as foldl
+from weirflow.frontend.functional import foldr as foldr
+from weirflow.frontend.functional import map_fn as map_fn
+from weirflow.frontend.functional import scan as scan
+from weirflow.frontend.module import Module as Module
 from weirflow.ir.dtypes import DType as DType
 from weirflow.ir.dtypes import as_dtype as as_dtype
 from weirflow.ir.dtypes import bfloat16 as bfloat16

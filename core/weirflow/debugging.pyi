@@ -22,3 +22,6 @@ from weirflow_ops.effects.structure import assert_scalar as assert_scalar
 from weirflow_ops.effects.structure import assert_shapes as assert_shapes
 from weirflow_ops.effects.structure import assert_type as assert_type
 from weirflow_ops.effects.structure import is_numeric_tensor as is_numeric_tensor
+from weirflow.frontend.function.tracebacks import disable_traceback_filtering as disable_traceback_filtering
+from weirflow.frontend.function.tracebacks import enable_traceback_filtering as enable_traceback_filtering
+from weirflow.frontend.function.tracebacks import is_traceback_filtering_enabled as is_traceback_filtering_enabled

@@ -1,0 +1,1 @@
+from weirflow.autograph import experimental as experimental

@@ -1,0 +1,70 @@
+"""An `if` on a tensor, as an If node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from weirflow.frontend.autograph import numbers
+from weirflow.frontend.autograph.api import context
+from weirflow.frontend.autograph.blocks import Outcome, Tracer
+from weirflow.frontend.autograph.forms import Form, Same
+from weirflow.frontend.autograph.snapshots import Place, cells_of
+from weirflow.frontend.autograph.values import NOTHING
+from weirflow.frontend.cond import finish_if, trace_branch
+from weirflow.ir.tensor import Tensor
+
+Side = Callable[[], Any] | None
+
+
+def add_if(
+    predicate: Tensor,
+    sides: Sequence[Side],
+    dead: Sequence[Sequence[str]] = ((), ()),
+    roots: Sequence[Any] = (),
+) -> Any:
+    """Trace the true side and the false, and merge their results and all that they change.
+
+    `dead` has, for each side, the names that are not read after it. Where the sides are not
+    the user's own closures, `roots` are those, with any other state that the sides can reach.
+    """
+    roots = roots or sides
+    tracer = Tracer("`if`", roots)
+    outcomes: list[Outcome] = []
+    graphs = [
+        trace_branch(lambda: outcomes.append(tracer.trace(side or (lambda: None))))[0]
+        for side in sides
+    ]
+    result = Place({"": None}, "", "")
+    result.label = "the value of this expression"
+    values: dict[Place, list[Any]] = {result: [outcome.result for outcome in outcomes]}
+    unread = [cells_of(roots, names) for names in dead]
+    for place in (place for outcome in outcomes for place in outcome.changes):
+        before = place.get()
+        pair = [
+            NOTHING if outcome.error or place in ignored else outcome.changes.get(place, before)
+            for outcome, ignored in zip(outcomes, unread, strict=True)
+        ]
+        if pair[0] is not NOTHING or pair[1] is not NOTHING:
+            values[place] = pair
+
+    forms = {place: _form(tracer, predicate, place, pair) for place, pair in values.items()}
+    outputs, labels = [], []
+    for number, graph in enumerate(graphs):
+        with graph.as_default():
+            encoded = {place: form.encode(values[place][number]) for place, form in forms.items()}
+        outputs.append([tensor for tensors in encoded.values() for tensor in tensors])
+        labels = [place.label for place, tensors in encoded.items() for _ in tensors]
+    merged = iter(finish_if(predicate, graphs[::-1], outputs[::-1], "if", labels))
+    if outcomes[0].error and outcomes[1].error:
+        context.raised = outcomes[0].error
+        raise outcomes[0].error
+    for place, form in forms.items():
+        place.set(form.decode(merged, place.label))
+    return result.get()
+
+
+def _form(tracer: Tracer, predicate: Tensor, place: Place, pair: list[Any]) -> Form:
+    if pair[0] is True and pair[1] is False:
+        return Same(numbers.as_number(predicate))
+    return tracer.widen(tracer.widen(Same(NOTHING), place, pair[0]), place, pair[1])
