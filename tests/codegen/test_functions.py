@@ -13,7 +13,8 @@ from weirflow.codegen.loops import FUNCTIONS
 from weirflow.intrinsics.fused import fused
 
 EXACT = {
-    **{name: getattr(mpmath, name) for name in ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"]},
+    **{name: getattr(mpmath, name) for name in ("exp", "expm1", "log", "log1p")},
+    **{name: getattr(mpmath, name) for name in ("tanh", "sin", "cos")},
     "sigmoid": mpmath.sigmoid,
     "erf": mpmath.erf,
     "erfc": lambda x: mpmath.erfc(max(-40, min(x, 40))),

@@ -104,9 +104,8 @@ def test_floats_become_integers_by_truncating_and_saturating(source, dtype):
 def test_integers_convert_as_in_numpy(source):
     x = np.random.default_rng(0).integers(-(2**63), 2**63, 50).astype(source.as_numpy_dtype)
     x[::7] = 0
-    for y, dtype in zip(
-        run(lambda x: [cast(x, dtype) for dtype in NATIVE], x), NATIVE, strict=True
-    ):
+    results = run(lambda x: [cast(x, dtype) for dtype in NATIVE], x)
+    for y, dtype in zip(results, NATIVE, strict=True):
         np.testing.assert_array_equal(y, x.astype(dtype.as_numpy_dtype), strict=True)
 
 

@@ -75,7 +75,8 @@ def spell(node: Scalar, operands: Sequence[str]) -> str:
 
 def statements(output: Scalar, inputs: Mapping[Scalar, str]) -> tuple[list[str], str]:
     """Declarations that compute an expression without calls, and the name of its value."""
-    names, lines = dict(inputs), []
+    names = dict(inputs)
+    lines: list[str] = []
     for node in walk([output]):
         if node.kind == "constant":
             names[node] = literal(node.detail, node.dtype)

@@ -78,7 +78,7 @@ modulus_op = _part("ComplexAbs", "x", "The modulus.", lambda z: np.abs(z))
 
 real_op.gradient(lambda node, d: complex(d, 0))
 imag_op.gradient(lambda node, d: complex(0, d))
-angle_op.gradient(lambda node, d: complex(0, d) / conj_op(node.inputs[0]))
+angle_op.gradient(lambda node, d: complex(0, d) / conj(node.inputs[0]))
 modulus_op.gradient(lambda node, d: complex(ops.DivNoNan(d, node.outputs[0]), 0) * node.inputs[0])
 
 
