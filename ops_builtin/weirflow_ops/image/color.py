@@ -126,7 +126,7 @@ def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
 
 def _mix(images: Any, weights: Any) -> Tensor:
     """Channel i of the result weighs the three channels by `weights[i]`."""
-    images = convert_to_tensor(images, dtype_hint=float32)
+    images = convert_to_tensor(images)
     color_dims(images)
     if not images.dtype.is_floating:
         raise TypeError(f"The images are {images.dtype.name}. Use convert_image_dtype first.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from weirflow.extend import Tensor, convert_to_tensor, float32, ops
+from weirflow.extend import Tensor, convert_to_tensor, ops
 from weirflow_ops._sizes import as_size, size_along
 from weirflow_ops.signal.fourier import complex_dtype, irfft, rfft
 
@@ -47,7 +47,7 @@ def dct(
     name: str | None = None,
 ) -> Tensor:
     """The cosine transform of type 1 to 4 along the last axis, cut or padded to length `n`."""
-    x = convert_to_tensor(input, dtype_hint=float32)
+    x = convert_to_tensor(input)
     if type not in (1, 2, 3, 4):
         raise ValueError(f"The type must be 1, 2, 3 or 4, but is {type!r}.")
     if axis != -1 or x.dims == ():

@@ -186,12 +186,17 @@ for _rank in (1, 2, 3):
         _define_real(_rank, _inverse)
 
 
+def _as_signal(x: Any, usual: DType) -> Tensor:
+    """Python numbers take the usual dtype, and arrays keep theirs."""
+    return convert_to_tensor(x, dtype_hint=None if hasattr(x, "dtype") else usual)
+
+
 def _complex(kind: str, rank: int, x: Any, name: str | None) -> Tensor:
-    return _transform(kind, rank, convert_to_tensor(x, dtype_hint=complex64), name=name)
+    return _transform(kind, rank, _as_signal(x, complex64), name=name)
 
 
 def _real(kind: str, rank: int, x: Any, fft_length: Any, name: str | None) -> Tensor:
-    x = convert_to_tensor(x, dtype_hint=float32 if kind == "RFFT" else complex64)
+    x = _as_signal(x, float32 if kind == "RFFT" else complex64)
     if fft_length is None:
         _checked_dims(x, rank)
         fft_length = [size_along(x, axis) for axis in range(-rank, 0)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weirflow.extend import Tensor, convert_to_tensor, float32, normalize_axis, ops, shape_of
+from weirflow.extend import Tensor, convert_to_tensor, normalize_axis, ops, shape_of
 from weirflow_ops._sizes import as_size, larger, size_along, with_last_sizes
 from weirflow_ops.signal.fourier import irfft, rfft
 from weirflow_ops.signal.windows import hann_window
@@ -91,7 +91,7 @@ def stft(
 ) -> Tensor:
     """The short-time Fourier transform: [..., samples] to [..., frames, frequencies]."""
     length = as_size(frame_length)
-    frames = frame(convert_to_tensor(signals, dtype_hint=float32), length, frame_step, pad_end)
+    frames = frame(convert_to_tensor(signals), length, frame_step, pad_end)
     if window_fn is not None:
         frames *= window_fn(length, dtype=frames.dtype)
     return rfft(frames, [_fft_length(fft_length, length)], name)
