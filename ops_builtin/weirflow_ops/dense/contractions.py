@@ -229,7 +229,7 @@ def _paired_axes(axes: Any) -> tuple[Any, Any]:
                 return ops.Range(-axes, 0, 1), ops.Range(0, axes, 1)
             if count < 0:
                 raise ValueError(f"`axes` cannot be negative, but is {count}.")
-            return np.arange(-count, 0), np.arange(count)
+            return np.arange(-int(count), 0), np.arange(int(count))
         axes = ops.Unpack(axes, num=2)
     if len(axes) != 2:
         raise ValueError(f"`axes` must be a number or a pair of lists of axes, but is {axes}.")

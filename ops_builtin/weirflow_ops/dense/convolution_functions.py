@@ -24,7 +24,7 @@ def _steps(value: Any, spatial: int, is_last: bool, name: str) -> list[int]:
     """Strides or dilations for every axis, from one for all, each spatial axis, or every axis."""
     if value is None:
         value = 1
-    steps = [value] if isinstance(value, numbers.Number) else list(value)
+    steps: list[Any] = [value] if isinstance(value, numbers.Number) else list(value)
     if len(steps) == spatial + 2:
         return steps
     if len(steps) not in (1, spatial):
@@ -63,7 +63,7 @@ def window_attributes(
 
 
 def _height_axis(attrs: dict[str, Any]) -> int:
-    return attrs["data_format"].index("H") - 4  # type: ignore[no-any-return]
+    return attrs["data_format"].index("H") - 4
 
 
 def _over_batch_axes(

@@ -17,6 +17,7 @@ from weirflow.extend import (
     Sample,
     Tensor,
     Traits,
+    constant,
     constant_value,
     dims_of_rank,
     format_dims,
@@ -79,7 +80,7 @@ def _input_dims(node: Node) -> Dims:
         dims = (dims_of_rank(dy.dims, 4, "`out_backprop`")[0], *dims, depth)
         dims = dims if has_channels_last(node.attrs) else channels_first(dims)
     _check_out_backprop(node, dims, filter.dims)
-    return merge_dims(dims, (dy.dims and dy.dims[0], *[None] * (rank - 1)))  # type: ignore[arg-type]
+    return merge_dims(dims, (dy.dims[0] if dy.dims else None, *[None] * (rank - 1)))
 
 
 def _filter_dims(node: Node) -> Dims:
@@ -226,7 +227,7 @@ def _by_transposes(node: Node) -> Tensor:
         inputs[0] = ops.Transpose(inputs[0], order)
     elif inputs[0].dims != (2,):
         known = constant_value(inputs[0])
-        inputs[0] = ops.GatherV2(inputs[0], order, 0) if known is None else known[order]
+        inputs[0] = ops.GatherV2(inputs[0], order, 0) if known is None else constant(known[order])
     if "Backprop" in node.type:
         inputs[2] = ops.Transpose(inputs[2], order)
     result = definition(*inputs, **attrs)
@@ -315,19 +316,20 @@ def _add_samples(forward: Op, of_input: Op, of_filter: Op, is_depthwise: bool) -
             yield Sample(draw(*x), draw(*w), **attrs)
         x, w, attrs = next(_cases(forward))
         yield Sample(draw(*x[:-1], 3), draw(*w), **attrs, fails=True)
-        yield Sample(draw(*x), draw(*w), **attrs | {"strides": (0,) * len(x)}, fails=True)
+        attrs["strides"] = (0,) * len(x)
+        yield Sample(draw(*x), draw(*w), **attrs, fails=True)
 
     @of_input.samples
     def _(draw: Draw) -> Iterator[Sample]:
         for x, w, attrs in _cases(forward):
-            yield Sample(np.int32(x), draw(*w), draw_output(draw, x, w, attrs), **attrs)
-        yield Sample(np.int32(x), draw(*w), draw(*[5] * len(x)), **attrs, fails=True)
+            yield Sample(np.array(x, np.int32), draw(*w), draw_output(draw, x, w, attrs), **attrs)
+        yield Sample(np.array(x, np.int32), draw(*w), draw(*[5] * len(x)), **attrs, fails=True)
 
     @of_filter.samples
     def _(draw: Draw) -> Iterator[Sample]:
         for x, w, attrs in _cases(forward):
-            yield Sample(draw(*x), np.int32(w), draw_output(draw, x, w, attrs), **attrs)
-        yield Sample(draw(*x), np.int32(w), draw(*[5] * len(x)), **attrs, fails=True)
+            yield Sample(draw(*x), np.array(w, np.int32), draw_output(draw, x, w, attrs), **attrs)
+        yield Sample(draw(*x), np.array(w, np.int32), draw(*[5] * len(x)), **attrs, fails=True)
 
 
 for _three in (

@@ -145,7 +145,8 @@ class Window:
 
     def convolve(self, input: np.ndarray, filter: np.ndarray) -> np.ndarray:
         groups = self._groups(input.shape, filter.shape)
-        output = np.zeros(self.output_dims(input.shape, filter.shape), input.dtype)  # type: ignore[arg-type]
+        shape: Any = self.output_dims(input.shape, filter.shape)
+        output = np.zeros(shape, input.dtype)
         if input.size:
             x = _split(np.pad(input, self._borders(input.shape, filter.shape)), groups)
             w, y = self._split_filter(filter, groups), _split(output, groups)
