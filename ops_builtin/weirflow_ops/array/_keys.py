@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,26 @@ def _key(vectors: Sequence[Sequence[Any]], masks: Mapping[str, Any]) -> list[Any
     return key if ... in key else [*key, ...]
 
 
-def array_key(bounds: Sequence[np.ndarray], masks: Mapping[str, Any]) -> Any:
-    """The key for NumPy. It holds an ellipsis, so that the result is always an array."""
-    return tuple(_key([vector.tolist() for vector in bounds], masks))
+def keyed(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A NumPy kernel from `function(first_input, key, *later_inputs)`.
+
+    The key always holds an ellipsis, so that indexing with it gives an array.
+    """
+
+    def kernel(
+        first: np.ndarray,
+        *rest: np.ndarray,
+        begin_mask: int,
+        end_mask: int,
+        ellipsis_mask: int,
+        new_axis_mask: int,
+        shrink_axis_mask: int,
+    ) -> np.ndarray:
+        masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+        key = _key([vector.tolist() for vector in rest[:3]], dict(zip(MASKS, masks, strict=True)))
+        return function(first, tuple(key), *rest[3:])
+
+    return kernel
 
 
 def static_key(bounds: Sequence[Tensor], masks: Mapping[str, Any]) -> list[Any] | None:

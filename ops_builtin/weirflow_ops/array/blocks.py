@@ -329,7 +329,7 @@ def batch_to_space(input: Any, block_shape: Any, crops: Any, name: str | None = 
 def required_space_to_batch_paddings(
     input_shape: Any, block_shape: Any, base_paddings: Any = None, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The paddings, at least `base_paddings`, with which blocks fit; and the crops of the excess."""
+    """The paddings, at least `base_paddings`, that make blocks fit, and crops for the excess."""
     sizes, blocks = (cast(convert_to_tensor(x), int32) for x in (input_shape, block_shape))
     before = after = nothing = 0 * blocks
     if base_paddings is not None:

@@ -41,7 +41,7 @@ from weirflow_ops.array._building import (
     shape_as,
     with_leading_coordinates,
 )
-from weirflow_ops.array._keys import MASKS, array_key, masks_of, sliced_dims, static_key
+from weirflow_ops.array._keys import MASKS, keyed, masks_of, sliced_dims, static_key
 from weirflow_ops.array._static import known_shape, zeros_array
 
 _BOUNDS = "begin: Index, end: Index, strides: Index"
@@ -85,7 +85,7 @@ def _slices(draw: Draw) -> Iterator[tuple[np.ndarray, list[Any], dict[str, int],
     yield (
         draw(4),
         [[0, 0], [0, 0], [1, -1]],
-        dict(new_axis_mask=1, begin_mask=2, end_mask=2),
+        {"new_axis_mask": 1, "begin_mask": 2, "end_mask": 2},
         (1, 4),
     )
     yield draw(4, 2), [[-9], [3], [1]], {}, (3, 2)
@@ -112,11 +112,7 @@ def strided_slice_op(node: Node) -> Dims:
 
 
 strided_slice_op.native(_native.strided_slice, types={"T": PLAIN})
-
-
-@strided_slice_op.kernel
-def _(input: np.ndarray, *bounds: np.ndarray, **attrs: Any) -> np.ndarray:
-    return input[array_key(bounds, attrs)]
+strided_slice_op.kernel(keyed(lambda input, key: input[key]))
 
 
 class _SliceGradient(PartialGradient):
@@ -180,9 +176,10 @@ strided_slice_grad_op.native(_native.strided_slice_grad, types={"T": PLAIN})
 
 
 @strided_slice_grad_op.kernel
-def _(shape: np.ndarray, *rest: np.ndarray, **attrs: Any) -> np.ndarray:
-    whole = zeros_array(shape, rest[3].dtype)
-    whole[array_key(rest[:3], attrs)] = rest[3]
+@keyed
+def _(shape: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray:
+    whole = zeros_array(shape, value.dtype)
+    whole[key] = value
     return whole
 
 
@@ -224,9 +221,10 @@ strided_update_op.native(_native.strided_update, types={"T": PLAIN})
 
 
 @strided_update_op.kernel
-def _(input: np.ndarray, *rest: np.ndarray, **attrs: Any) -> np.ndarray:
+@keyed
+def _(input: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray:
     whole = input.copy()
-    whole[array_key(rest[:3], attrs)] = rest[3]
+    whole[key] = value
     return whole
 
 
@@ -251,9 +249,10 @@ strided_add_op.gradient(lambda node, dy: (dy, None, None, None, _read(node, dy))
 
 
 @strided_add_op.kernel
-def _(input: np.ndarray, *rest: np.ndarray, **attrs: Any) -> np.ndarray:
+@keyed
+def _(input: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray:
     whole = input.copy()
-    whole[array_key(rest[:3], attrs)] += rest[3]
+    whole[key] += value
     return whole
 
 

@@ -69,7 +69,8 @@ static inline int read_vector(wf_context *c, int input, const char *name, vector
     WF_REQUIRE(c, t->count <= WF_MAX_RANK, "`%s` has %" PRId64 " entries, but a tensor has at "
                "most %d axes.", name, t->count, WF_MAX_RANK);
     const void *data = wf_read(c, input);
-    for (; v->length < t->count; v->length++) v->at[v->length] = wf_index(data, t->dtype, v->length);
+    v->length = (int)t->count;
+    for (int i = 0; i < v->length; i++) v->at[i] = wf_index(data, t->dtype, i);
     return WF_OK;
 }
 

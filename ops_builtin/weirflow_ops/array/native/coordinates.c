@@ -152,7 +152,8 @@ static void scatter_bands(void *argument, int64_t begin, int64_t end, int worker
 static int run_scatter(wf_context *c) {
     const lookup *s = c->state;
     WF_TRY(check_coordinates(c, s));
-    lookup_job job = {s, c->inputs[s->indices], c->outputs[0]->data, c->inputs[s->indices + 1]->data};
+    const wf_tensor *indices = c->inputs[s->indices], *updates = c->inputs[s->indices + 1];
+    lookup_job job = {s, indices, c->outputs[0]->data, updates->data};
     if (s->slice > BAND && s->count * s->slice * s->item > TILE_BYTES)
         wf_parallel_for(c, divide_up(s->slice, BAND),
                         NANOSECONDS_PER_BYTE * s->count * BAND * s->item, scatter_bands, &job);

@@ -53,7 +53,8 @@ static int run_gather(wf_context *c) {
     }
     gather_job job = {s, indices, c->inputs[0]->data, c->outputs[0]->data};
     if (s->slices * s->slice_bytes > TILE_BYTES)
-        wf_parallel_for(c, s->slices, 1 + NANOSECONDS_PER_BYTE * s->slice_bytes, gather_slices, &job);
+        wf_parallel_for(c, s->slices, 1 + NANOSECONDS_PER_BYTE * s->slice_bytes, gather_slices,
+                        &job);
     else if (s->slices)
         gather_slices(&job, 0, s->slices, 0);
     return WF_OK;

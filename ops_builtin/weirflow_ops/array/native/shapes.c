@@ -107,7 +107,8 @@ static int prepare_ensure_shape(wf_context *c) {
     const wf_attribute *shape = wf_attr(c, "shape");
     const int64_t rank = wf_attr_int(c, "rank");
     int fits = rank < 0 || rank == x->rank;
-    for (int i = 0; fits && i < rank; i++) fits = shape->ints[i] < 0 || shape->ints[i] == x->dims[i];
+    for (int i = 0; fits && i < rank; i++)
+        fits = shape->ints[i] < 0 || shape->ints[i] == x->dims[i];
     WF_REQUIRE(c, fits, "The tensor has shape %s, which is not compatible with the expected shape "
                "%s.", WF_SHAPE(x), wf_dims_text((int)rank, shape->ints).text);
     WF_TRY(wf_resize_like(c, 0, 0));

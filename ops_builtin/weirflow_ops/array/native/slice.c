@@ -97,8 +97,9 @@ static int find_strided_region(wf_context *c, slice_state *s, int dtype, region 
     const uint64_t used = ((uint64_t)1 << entries) - 1;
     const uint64_t ellipsis = (uint64_t)wf_attr_int(c, "ellipsis_mask") & used;
     const uint64_t fresh = (uint64_t)wf_attr_int(c, "new_axis_mask") & used & ~ellipsis;
-    const uint64_t shrunk = (uint64_t)wf_attr_int(c, "shrink_axis_mask") & used & ~ellipsis & ~fresh;
-    const int indexed = __builtin_popcountll(used & ~ellipsis & ~fresh);
+    const uint64_t plain = used & ~ellipsis & ~fresh;
+    const uint64_t shrunk = (uint64_t)wf_attr_int(c, "shrink_axis_mask") & plain;
+    const int indexed = __builtin_popcountll(plain);
     WF_REQUIRE(c, !(ellipsis & (ellipsis - 1)), "An index can have only one ellipsis.");
     WF_REQUIRE(c, indexed <= whole->length, "Too many indices (%d) for shape %s.", indexed,
                VECTOR_TEXT(*whole));
@@ -159,7 +160,8 @@ static int run_read(wf_context *c) {
     const slice_state *s = c->state;
     int64_t shift;
     WF_TRY(find_shift(c, s, c->inputs[1]->data, &shift));
-    if (s->plan.tiles) run_plan(c, &s->plan, c->outputs[0]->data, (char *)c->inputs[0]->data + shift);
+    if (s->plan.tiles)
+        run_plan(c, &s->plan, c->outputs[0]->data, (char *)c->inputs[0]->data + shift);
     return WF_OK;
 }
 
@@ -188,10 +190,11 @@ static int finish_read(wf_context *c, slice_state *s, const region *r) {
     for (int i = 0; i < s->whole.length; i++) plan_axis(plan, r->sizes[i], r->steps[i], dense[i]);
     plan_offsets(plan, r->start, 0);
     const int is_stretch = plan->bytes > 0 && plan_is_contiguous(plan);
-    if (is_stretch && (!s->moving_count || plan->bytes >= WORTH_PREPARING || wf_invariant(c, 1))) {
+    if (is_stretch && !would_pin(c->inputs[0], plan->bytes) &&
+        (!s->moving_count || plan->bytes >= WORTH_PREPARING || wf_invariant(c, 1))) {
         int64_t shift = 0;
         if (s->moving_count) WF_TRY(find_shift(c, s, wf_read(c, 1), &shift));
-        if (!would_pin(c->inputs[0], plan->bytes)) return view_of_input(c, plan->from_offset + shift);
+        return view_of_input(c, plan->from_offset + shift);
     }
     plan_copy(plan);
     wf_set_cost(c, 2 + NANOSECONDS_PER_BYTE * plan->bytes);
