@@ -100,10 +100,11 @@ def test_half_precision_conversions(dtype):
     assert_same(got, x.astype(dtype.as_numpy_dtype).astype(np.float32))
 
 
-@pytest.mark.parametrize("function", FUNCTIONS, ids=str)
+# The others call parts of the C library that have no loop of their own.
+@pytest.mark.parametrize(
+    "function", [f for f in FUNCTIONS if f.name not in ("sin", "cos", "float_power")], ids=str
+)
 def test_a_call_and_its_expansion_give_the_same_bits(function):
-    if function.name in ("sin", "cos", "float_power"):
-        pytest.skip("Their expansions call the C library in ways that have no loop of their own.")
     for dtype in function.dtypes:
         inputs = [argument(position, dtype) for position in range(function.arity)]
         call = function(*inputs)

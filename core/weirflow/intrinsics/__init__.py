@@ -12,6 +12,7 @@ OPS = {
     "structured": "If While _CustomGradient",
     "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
+    "fused": "_Fused",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
     "TensorListSetItem TensorListGetItem TensorListPushBack TensorListStack _ListWrite _ListTake "

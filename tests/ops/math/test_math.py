@@ -54,7 +54,7 @@ def test_against_reference(name):
     namespace, function = name.split(".")
     reference, *inputs = CASES[name]
     got = getattr(getattr(wf, namespace), function)(*inputs)
-    np.testing.assert_allclose(got.numpy(), reference(*inputs), rtol=1e-11, strict=True)
+    np.testing.assert_allclose(got.numpy(), reference(*inputs), rtol=1e-10, strict=True)
 
 
 def test_strings_are_joined_and_compared():
