@@ -137,7 +137,8 @@ add_n_op.kernel(types={"T": NUMBERS})(lambda inputs: functools.reduce(operator.a
 
 @add_n_op.composite
 def _(node: Node) -> Tensor:
-    return functools.reduce(ops.TensorListAdd, node.inputs)
+    is_list = node.attrs["T"] is extend.variant
+    return functools.reduce(ops.TensorListAdd if is_list else add_op, node.inputs)
 
 
 @add_n_op.gradient

@@ -88,7 +88,12 @@ def _(x: np.ndarray, *, T: DType) -> np.ndarray:
     return np.full(x.shape, b"" if T is extend.string else 0, x.dtype)
 
 
-zeros_like_op.composite(lambda node: ops.TensorListZeros())
+@zeros_like_op.composite
+def _(node: Node) -> Tensor:
+    (x,) = node.inputs
+    return ops.TensorListZeros() if x.dtype is extend.variant else _filled(x, 0, x.dtype)
+
+
 zeros_like_op.no_gradient()
 ones_like_op.kernel(lambda x: np.ones_like(x))
 ones_like_op.no_gradient()
@@ -135,6 +140,10 @@ def _like(value: int, input: Any, dtype: Any, name: Name, layout: Any) -> Tensor
     x = extend.convert_to_tensor(input)
     if dtype is None or (dtype := extend.as_dtype(dtype)) is x.dtype:
         return (ones_like_op if value else zeros_like_op)(x, name=name)
+    return _filled(x, value, dtype, name)
+
+
+def _filled(x: Tensor, value: int, dtype: DType, name: Name = None) -> Tensor:
     item = b"" if dtype is extend.string and not value else np.array(value, dtype.as_numpy_dtype)
     return ops.Fill(extend.shape_of(x), extend.constant(item, dtype), name=name)
 
