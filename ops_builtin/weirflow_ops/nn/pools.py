@@ -20,7 +20,8 @@ def _is_channels_first(data_format: str | None, spatial: int) -> bool:
 
 def for_each_axis(value: Any, spatial: int, channels_first: bool, what: str) -> list[int]:
     """One number, one for each spatial axis, or one for every axis, as the last of those."""
-    numbers = [operator.index(number) for number in np.ravel(1 if value is None else value)]
+    given = value if np.iterable(value) else [1 if value is None else value]
+    numbers = [operator.index(number) for number in given]
     if len(numbers) == spatial + 2:
         return numbers
     if len(numbers) not in (1, spatial):

@@ -120,9 +120,9 @@ def _(x: np.ndarray, axes: np.ndarray, *, keep_dims: bool) -> Any:
     if x.dtype.kind not in "iu":
         with np.errstate(all="ignore"):
             return (np.sum(x, dtype=_wide(x), **along) / count).astype(x.dtype)
-    total = np.asarray(np.sum(x, dtype=object if x.itemsize == 8 else np.int64, **along))
-    size = np.abs(total) // max(count, 1)
-    return np.where(total < 0, -1 * np.asarray(size, total.dtype), size).astype(x.dtype)
+    total = np.sum(x, dtype=object if x.itemsize == 8 else np.int64, **along)
+    count = max(count, 1)
+    return np.asarray(total // count + ((total < 0) & (total % count != 0))).astype(x.dtype)
 
 
 @mean_op.gradient

@@ -3,6 +3,14 @@
 typedef T OF(vector) VECTOR_OF(BYTES);
 typedef BITS OF(mask) VECTOR_OF(BYTES);
 
+/* A NaN wins. One lane is compared as a scalar, in the form that compiles without a branch. */
+INLINE OF(vector) OF(larger)(OF(vector) a, OF(vector) b) {
+    if (BYTES > sizeof(T)) return SELECT((b > a) | (b != b), b, a);
+    T best = a[0], value = b[0];
+    if (__builtin_expect(value != value, 0)) return b;
+    return (OF(vector)){value > best ? value : best};
+}
+
 /* The vector of channels from `first` on. Of those, the lanes before `seen` were done already. */
 INLINE void OF(one_window)(enum pooling kind, const pool_image *image, const window *w,
                            int64_t first, int64_t output, int64_t seen) {
@@ -11,8 +19,7 @@ INLINE void OF(one_window)(enum pooling kind, const pool_image *image, const win
     if (kind == MAX_POOL || kind == MAX_POOL_GRADIENT) {
         total = *(const OF(vector) *)(x + first);
         FOR_EACH_POSITION(at, w, first) {
-            OF(vector) value = *(const OF(vector) *)(x + at);
-            total = SELECT((value > total) | (value != value), value, total);
+            total = OF(larger)(total, *(const OF(vector) *)(x + at));
         }
     } else if (kind == AVERAGE_POOL) {
         FOR_EACH_POSITION(at, w, first) total += *(const OF(vector) *)(x + at);

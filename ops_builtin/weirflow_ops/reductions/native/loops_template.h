@@ -7,7 +7,8 @@ typedef BITS OF(mask) __attribute__((vector_size(WF_VECTOR_BYTES), aligned(1), m
 INLINE T OF(combine)(enum combiner how, T a, T b) {
     if (how == SUM) return a + b;
     if (how == PROD) return a * b;
-    return (how == MAX ? b > a : b < a) | (b != b) ? b : a;
+    if (__builtin_expect(b != b, 0)) return b; /* apart, so that the rest needs no branch */
+    return (how == MAX ? b > a : b < a) ? b : a;
 }
 
 INLINE OF(vector) OF(select)(OF(mask) mask, OF(vector) yes, OF(vector) no) {
@@ -88,7 +89,15 @@ INLINE void OF(plain_columns)(enum combiner how, const T *x, T *y, int64_t lengt
             *(OF(vector) *)(y + j) = total;
         }
     }
-    for (int64_t j = whole; j < width; j++) y[j] = OF(short_row)(how, x + j, length, stride);
+    if (whole == 0) {
+        for (int64_t j = 0; j < width; j++) y[j] = OF(short_row)(how, x + j, length, stride);
+    } else if (whole < width) { /* The last vector overlaps, and gives the same values again. */
+        x += width - LANES;
+        OF(vector) total = *(const OF(vector) *)x;
+        for (int64_t k = 1; k < length; k++)
+            total = OF(combine_vectors)(how, total, *(const OF(vector) *)(x + k * stride));
+        *(OF(vector) *)(y + width - LANES) = total;
+    }
 }
 
 INLINE void OF(columns)(enum combiner how, const T *x, T *y, int64_t length, int64_t width,
