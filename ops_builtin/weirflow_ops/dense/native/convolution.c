@@ -92,7 +92,7 @@ static int plan_groups(wf_context *c, convolution_state *s, const window *w, pro
 
 /* Pad the input, and list the corners of its windows and the taps within one. */
 static int plan_windows(wf_context *c, const window *w, padded *x, grid *corners, grid *taps) {
-    int64_t item = wf_item_size(c->outputs[0]->dtype);
+    int64_t item = pick_loops(c)->item;
     *x = (padded){w->spatial, w->images, w->in_channels * item};
     for (int i = 0; i < w->spatial; i++) {
         const window_axis *axis = &w->axes[i];
@@ -115,7 +115,7 @@ static int plan_windows(wf_context *c, const window *w, padded *x, grid *corners
 static int plan_window_product(wf_context *c, const window *w, convolution_state *s,
                                bool is_transposed, const char *invariant_b) {
     product *p = &s->phases[0].product;
-    int64_t item = wf_item_size(c->outputs[0]->dtype), columns = w->out_channels / w->groups;
+    int64_t item = pick_loops(c)->item, columns = w->out_channels / w->groups;
     WF_TRY(plan_windows(c, w, &s->images, is_transposed ? &p->a_depths : &p->a_rows,
                         is_transposed ? &p->a_rows : &p->a_depths));
     p->b_depths = grid_of(grid_count(&p->a_depths), w->out_channels * item);
@@ -223,7 +223,7 @@ static int prepare_filter_gradient(wf_context *c) {
 static int64_t phases_along(const window_axis *axis) { return smaller(axis->stride, axis->input); }
 
 static int pad_out_backprop(wf_context *c, const window *w, padded *dy) {
-    *dy = (padded){w->spatial, w->images, w->out_channels * wf_item_size(c->outputs[0]->dtype)};
+    *dy = (padded){w->spatial, w->images, w->out_channels * pick_loops(c)->item};
     for (int i = 0; i < w->spatial; i++) {
         const window_axis *axis = &w->axes[i];
         dy->sizes[i] = axis->output;

@@ -86,10 +86,11 @@ typedef struct loops {
 WF_SIMD_DECLARE(const loops, float32_loops);
 WF_SIMD_DECLARE(const loops, float64_loops);
 
+/* By the dtype of the last input, which is never a list of sizes. */
 static inline const loops *pick_loops(wf_context *c) {
-    int isa = wf_isa(c);
-    return c->outputs[0]->dtype == WF_FLOAT32 ? WF_SIMD_PICK(isa, float32_loops)
-                                              : WF_SIMD_PICK(isa, float64_loops);
+    int isa = wf_isa(c), dtype = c->inputs[c->input_count - 1]->dtype;
+    return dtype == WF_FLOAT32 ? WF_SIMD_PICK(isa, float32_loops)
+                               : WF_SIMD_PICK(isa, float64_loops);
 }
 
 static inline activation read_activation(wf_context *c) {
