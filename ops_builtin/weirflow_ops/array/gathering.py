@@ -98,7 +98,7 @@ def _take(
             f"Index {wrong[0]} is out of range for axis {axis} of shape {list(params.shape)}."
         )
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
-    picks = indices.reshape(*indices.shape[:batch], *[1] * (axis - batch), *indices.shape[batch:])
+    picks = indices.reshape(indices.shape[:batch] + (1,) * (axis - batch) + indices.shape[batch:])
     spread = (..., *[None] * (indices.ndim - batch))
     leading = [places[spread] for places in np.indices(params.shape[:axis], sparse=True)]
     return params[(*leading, picks, ...)]

@@ -279,10 +279,10 @@ def scatter_nd(
 
 
 def tensor_scatter_nd_update(
-    tensor: Any, indices: Any, updates: Any, bad_indices_policy: str = "", name: str | None = None
+    tensor: Any, indices: Any, updates: Any, name: str | None = None
 ) -> Tensor:
     """`tensor` with the slices at the given coordinates replaced. Of repeats, the last wins."""
-    return update_op(tensor, indices, updates, bad_indices_policy=bad_indices_policy, name=name)
+    return update_op(tensor, indices, updates, name=name)
 
 
 def tensor_scatter_nd_add(
