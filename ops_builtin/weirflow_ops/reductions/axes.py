@@ -82,7 +82,8 @@ def reduced_dims(node: Node) -> Dims:
 
 def all_axes(x: Tensor) -> Any:
     """Every axis of x: a list, or a tensor where the rank is unknown."""
-    return ops.Range(0, ops.Rank(x), 1) if x.dims is None else list(range(len(x.dims)))
+    dims = x.dims
+    return ops.Range(0, ops.Rank(x), 1) if dims is None else list(range(len(dims)))
 
 
 def as_int32(value: Tensor) -> Tensor:

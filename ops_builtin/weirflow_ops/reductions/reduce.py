@@ -249,13 +249,15 @@ def _reduce(reduction: Op, value: Any, axis: Any, keepdims: Any, name: str | Non
     if axis is None:
         value = convert_to_tensor(value)
         axis = all_axes(value)
-        if not keepdims and value.dims is None:
+        if not keepdims and type(axis) is not list:
             result = reduction(value, axis, name=name)
             result.set_shape(())
             return result
     elif type(axis) is range:
         axis = list(axis)
-    return reduction(value, axis, keep_dims=bool(keepdims), name=name)
+    if keepdims:
+        return reduction(value, axis, keep_dims=True, name=name)
+    return reduction(value, axis, name=name)
 
 
 def reduce_sum(

@@ -3,12 +3,19 @@
 typedef T OF(vector) VECTOR_OF(BYTES);
 typedef BITS OF(mask) VECTOR_OF(BYTES);
 
-/* A NaN wins. One lane is compared as a scalar, in the form that compiles without a branch. */
-INLINE OF(vector) OF(larger)(OF(vector) a, OF(vector) b) {
-    if (BYTES > sizeof(T)) return SELECT((b > a) | (b != b), b, a);
-    T best = a[0], value = b[0];
-    if (__builtin_expect(value != value, 0)) return b;
-    return (OF(vector)){value > best ? value : best};
+/* A NaN wins. */
+INLINE OF(vector) OF(largest)(const T *x, const window *w) {
+    if (BYTES == sizeof(T)) { /* Scalars compare without a branch only if NaNs are left aside. */
+        T best = x[0], probe = 0;
+        FOR_EACH_POSITION(at, w, 0) best = x[at] > best ? x[at] : best, probe += x[at];
+        if (probe == probe) return (OF(vector)){best};
+    }
+    OF(vector) best = *(const OF(vector) *)x;
+    FOR_EACH_POSITION(at, w, 0) {
+        OF(vector) value = *(const OF(vector) *)(x + at);
+        best = SELECT((value > best) | (value != value), value, best);
+    }
+    return best;
 }
 
 /* The vector of channels from `first` on. Of those, the lanes before `seen` were done already. */
@@ -17,10 +24,7 @@ INLINE void OF(one_window)(enum pooling kind, const pool_image *image, const win
     const T *x = image->x;
     OF(vector) total = {0}, dy = {0};
     if (kind == MAX_POOL || kind == MAX_POOL_GRADIENT) {
-        total = *(const OF(vector) *)(x + first);
-        FOR_EACH_POSITION(at, w, first) {
-            total = OF(larger)(total, *(const OF(vector) *)(x + at));
-        }
+        total = OF(largest)(x + first, w);
     } else if (kind == AVERAGE_POOL) {
         FOR_EACH_POSITION(at, w, first) total += *(const OF(vector) *)(x + at);
         total /= (T)(w->planes * w->rows * w->columns);

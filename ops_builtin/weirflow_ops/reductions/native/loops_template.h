@@ -7,8 +7,7 @@ typedef BITS OF(mask) __attribute__((vector_size(WF_VECTOR_BYTES), aligned(1), m
 INLINE T OF(combine)(enum combiner how, T a, T b) {
     if (how == SUM) return a + b;
     if (how == PROD) return a * b;
-    if (__builtin_expect(b != b, 0)) return b; /* apart, so that the rest needs no branch */
-    return (how == MAX ? b > a : b < a) ? b : a;
+    return (how == MAX ? b > a : b < a) | (b != b) ? b : a;
 }
 
 INLINE OF(vector) OF(select)(OF(mask) mask, OF(vector) yes, OF(vector) no) {
@@ -21,10 +20,24 @@ INLINE OF(vector) OF(combine_vectors)(enum combiner how, OF(vector) a, OF(vector
     return OF(select)((OF(mask))((how == MAX ? b > a : b < a) | (b != b)), b, a);
 }
 
-INLINE T OF(short_row)(enum combiner how, const T *x, int64_t length, int64_t stride) {
+INLINE T OF(in_order)(enum combiner how, const T *x, int64_t length, int64_t stride) {
     T total = x[0];
     for (int64_t i = 1; i < length; i++) total = OF(combine)(how, total, x[i * stride]);
     return total;
+}
+
+/* The same as in_order. Leaving NaNs to a second look spares extremes an unpredictable branch. */
+INLINE T OF(short_row)(enum combiner how, const T *x, int64_t length, int64_t stride) {
+    if (how == MAX || how == MIN) {
+        T extreme = x[0], probe = 0;
+        for (int64_t i = 1; i < length; i++) {
+            T value = x[i * stride];
+            extreme = (how == MAX ? value > extreme : value < extreme) ? value : extreme;
+            probe += value;
+        }
+        if (probe == probe) return extreme;
+    }
+    return OF(in_order)(how, x, length, stride);
 }
 
 /* Element i goes to lane i % GROUP, and the lanes are then halved until one is left. The row's
@@ -60,11 +73,11 @@ INLINE void OF(rows)(enum combiner how, const T *restrict x, T *restrict y, int6
                      int64_t length) {
     /* A length that the compiler knows lets it work on several rows at once. */
     if (length == 2)
-        for (int64_t r = 0; r < rows; r++) y[r] = OF(short_row)(how, x + r * 2, 2, 1);
+        for (int64_t r = 0; r < rows; r++) y[r] = OF(in_order)(how, x + r * 2, 2, 1);
     else if (length == 3)
-        for (int64_t r = 0; r < rows; r++) y[r] = OF(short_row)(how, x + r * 3, 3, 1);
+        for (int64_t r = 0; r < rows; r++) y[r] = OF(in_order)(how, x + r * 3, 3, 1);
     else if (length == 4)
-        for (int64_t r = 0; r < rows; r++) y[r] = OF(short_row)(how, x + r * 4, 4, 1);
+        for (int64_t r = 0; r < rows; r++) y[r] = OF(in_order)(how, x + r * 4, 4, 1);
     else if (length <= SHORT_REDUCTION || length < GROUP)
         for (int64_t r = 0; r < rows; r++) y[r] = OF(short_row)(how, x + r * length, length, 1);
     else
