@@ -56,7 +56,8 @@ def _select(
     corners = boxes.astype(np.float32).reshape(-1, 2, 2)
     low, high = corners.min(1), corners.max(1)
     areas = (high - low).prod(1)
-    current, waiting, kept = scores.astype(np.float32), np.flatnonzero(scores > floor), []
+    current, waiting = scores.astype(np.float32), np.flatnonzero(scores > floor)
+    kept: list[int] = []
     while len(waiting) and len(kept) < limit:
         best = waiting[current[waiting].argmax()]
         kept.append(best)

@@ -98,6 +98,4 @@ def slogdet(input: Any, name: str | None = None) -> Any:
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of each Hermitian, positive definite matrix."""
     diagonal = ops.MatrixDiagPart(cholesky_op(matrix))
-    if diagonal.dtype.is_complex:
-        diagonal = ops.Real(diagonal, Tout=diagonal.dtype.real_dtype)
     return ops.Mul(ops.Sum(ops.Log(diagonal), -1), 2.0, name=name)

@@ -100,7 +100,8 @@ def _replace(x: np.ndarray, pattern: bytes, rewrite: bytes, everywhere: bool) ->
     parts = _rewrite_parts(rewrite, expression.groups)
 
     def replace(data: bytes) -> bytes:
-        text, pieces, copied, position = decode(data), [], 0, 0
+        text, copied, position = decode(data), 0, 0
+        pieces: list[str] = []
         while position <= len(text) and (match := expression.search(text, position)):
             if pieces and match.end() == copied:  # RE2 skips an empty match right after a match.
                 position += 1

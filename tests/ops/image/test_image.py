@@ -107,3 +107,11 @@ def test_random_choices_cover_their_range():
     assert set(map(tuple, flipped)) == {(1, 2), (2, 1)}
     crops = {tuple(image.stateless_random_crop([1, 2, 3], [2], [i, 0]).numpy()) for i in range(20)}
     assert crops == {(1, 2), (2, 3)}
+
+
+def test_the_gradient_of_a_filter_is_its_transpose():
+    x, dy = wf.constant(IMAGES), IMAGES[:, :4, :3]
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        y = image.resize(x, [4, 3], "lanczos3", antialias=True)
+    assert_allclose(np.vdot(tape.gradient(y, x, wf.constant(dy)), x), np.vdot(y, dy), rtol=1e-5)

@@ -215,7 +215,8 @@ INLINE double TYPED(pivot_product)(const real *matrix, int64_t n, real *work, in
     *exponent = 0;
     for (int64_t i = 0; i < n && fraction != 0; i++) {
         double pivot = work[i * n + i], product = fraction * pivot;
-        if (!(fabs(product) > 1e-200 && fabs(product) < 1e200) && isfinite(pivot * 0 + fraction)) {
+        int is_extreme = fabs(product) < 1e-200 || fabs(product) > 1e200;
+        if (is_extreme && isfinite(pivot) && isfinite(fraction)) {
             int a, b;
             product = frexp(fraction, &a) * frexp(pivot, &b);
             *exponent += a + b;

@@ -81,8 +81,8 @@ static int prepare_set_diag(wf_context *c) {
     layout *l = NULL;
     WF_TRY(describe(c, matrices, &l));
     int fits = diagonal->rank == matrices->rank - 1;
-    for (int axis = 0; fits && axis < diagonal->rank; axis++)
-        fits = diagonal->dims[axis] == (axis + 1 < diagonal->rank ? matrices->dims[axis] : l->length);
+    for (int axis = 0, last = diagonal->rank - 1; fits && axis <= last; axis++)
+        fits = diagonal->dims[axis] == (axis < last ? matrices->dims[axis] : l->length);
     WF_REQUIRE(c, fits, "A diagonal of shape %s does not fit matrices of shape %s.",
                WF_SHAPE(diagonal), WF_SHAPE(matrices));
     WF_TRY(wf_resize_like(c, 0, 0));

@@ -117,8 +117,9 @@ static int prepare(wf_context *c, enum task task) {
     dims[rank] = n, dims[rank + 1] = b->problem.width;
     for (int i = 0; i < c->output_count; i++)
         WF_TRY(wf_resize(c, i, is_scalar ? rank : rank + 2, dims));
-    if (b->rank && a->count == b->count * n * n && wf_bytes(c->inputs[1]) == b->count * b->out_bytes)
-        b->rank = 0;
+    if (b->rank && wf_bytes(a) == b->count * b->matrix_bytes &&
+        wf_bytes(c->inputs[1]) == b->count * b->out_bytes)
+        b->rank = 0; /* Nothing broadcasts. */
 
     const routines *table = a->dtype == WF_FLOAT32 ? WF_SIMD_PICK(wf_isa(c), float32_routines)
                                                    : WF_SIMD_PICK(wf_isa(c), float64_routines);
