@@ -61,6 +61,8 @@ from weirflow_ops.math.logic import greater_equal as greater_equal
 from weirflow_ops.math.logic import is_finite as is_finite
 from weirflow_ops.math.logic import is_inf as is_inf
 from weirflow_ops.math.logic import is_nan as is_nan
+from weirflow_ops.math.logic import is_non_decreasing as is_non_decreasing
+from weirflow_ops.math.logic import is_strictly_increasing as is_strictly_increasing
 from weirflow_ops.math.logic import less as less
 from weirflow_ops.math.logic import less_equal as less_equal
 from weirflow_ops.math.logic import logical_and as logical_and

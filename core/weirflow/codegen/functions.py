@@ -152,16 +152,20 @@ def integer_power(x: Scalar, y: Scalar) -> Scalar:
 
 @function(*REAL)
 def float_power(x: Scalar, y: Scalar) -> Scalar:
-    """C's pow, within 1 ulp. A square is `x * x` exactly."""
-    if x.dtype is float64:
-        return rare(y != 2, make("libm", float64, [x, y], "pow"), x * x)
+    """C's pow, within 1 ulp, except that `x**2` is `x * x` and `x**3` is `x * x * x`."""
+    product = x * select(y == 1, 1, x) * select(y == 3, x, 1)
+    general = make("libm", float64, [x, y], "pow") if x.dtype is float64 else _single_power(x, y)
+    return rare((y != 1) & (y != 2) & (y != 3), general, product)
+
+
+def _single_power(x: Scalar, y: Scalar) -> Scalar:
     size = cast(exp(cast(y, float64) * log(cast(abs(x), float64))), float32)
     size = select((abs(x) == 1) & (abs(y) == math.inf), 1, size)
     is_whole = trunc(y) == y
     is_odd = is_whole & (trunc(y * 0.5) != y * 0.5)
     signed = bitcast(bits(size) | select(is_odd, sign_bit(x), 0), float32)
     real = select((x < 0) & (x > -math.inf) & ~is_whole, math.nan, signed)
-    return rare(y != 2, select((y == 0) | (x == 1), 1, real), x * x)
+    return select((y == 0) | (x == 1), 1, real)
 
 
 @function(*REAL)

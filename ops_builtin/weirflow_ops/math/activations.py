@@ -83,7 +83,7 @@ def elu_op(x: Scalar) -> Scalar:
 @_gradient_op("EluGrad", "outputs")
 def elu_grad_op(d: Scalar, y: Scalar) -> Scalar:
     """The gradient of Elu."""
-    return select(y < 0, d * (y + 1), d)
+    return select(y >= 0, d, d * (y + 1))
 
 
 elu_op.partials(lambda d, x, y: elu_grad_op(d, y))
@@ -98,7 +98,7 @@ def selu_op(x: Scalar) -> Scalar:
 @_gradient_op("SeluGrad", "outputs")
 def selu_grad_op(d: Scalar, y: Scalar) -> Scalar:
     """The gradient of Selu."""
-    return d * select(y < 0, y + _SELU_FLOOR, _SELU_SCALE)
+    return d * select(y >= 0, _SELU_SCALE, y + _SELU_FLOOR)
 
 
 selu_op.partials(lambda d, x, y: selu_grad_op(d, y))

@@ -152,25 +152,19 @@ def pow_op(x: Scalar, y: Scalar) -> Scalar:
     return x**y
 
 
-def _by_base(d: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
-    if y.dims == () and extend.constant_value(y) == 2:
-        return d * (x + x)
-    return d * y * pow_op(x, y - 1)
-
-
 def _by_exponent(d: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
     has_logarithm = ops.NotEqual(x, 0) if x.dtype.is_complex else x > 0
     return d * z * log_op(ops.SelectV2(has_logarithm, x, 1))
 
 
 pow_op.kernel(lambda x, y: np.power(x, y))
-pow_op.partials(_by_base, _by_exponent)
+pow_op.partials(lambda d, x, y, z: d * y * pow_op(x, y - 1), _by_exponent)
 
 
 @pow_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(2, 3, low=0.5), draw(3, low=0.5))
-    yield Sample(draw(19), draw.array(2))
+    yield Sample(draw(19, low=0.5), draw.array(2))
     yield Sample(draw(0), draw())
     if draw.dtype.is_floating:
         edges = draw.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, -3])

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from weirflow import extend
-from weirflow.extend import INEXACT, Tensor, ops, scalar
+from weirflow.extend import INEXACT, NUMBERS, Tensor, ops, scalar
 from weirflow.extend.scalar import Scalar, select
 from weirflow_ops.math._define import POSITIVE, Name, binary
 
 
-@binary("DivNoNan", INEXACT, POSITIVE)
+@binary("DivNoNan", NUMBERS, POSITIVE)
 def div_no_nan_op(x: Scalar, y: Scalar) -> Scalar:
-    """x / y, or 0 where y is 0."""
-    return select(y == 0, 0, x / y)
+    """x / y, or 0 where y is 0. Integers are rounded towards zero."""
+    quotient = x / y if x.dtype.is_floating else scalar.truncate_divide(x, select(y == 0, 1, y))
+    return select(y == 0, 0, quotient)
 
 
-div_no_nan_op.kernel(lambda x, y: np.where(y == 0, np.zeros_like(x), x / y))
+div_no_nan_op.kernel(types={"T": INEXACT})(lambda x, y: np.where(y == 0, np.zeros_like(x), x / y))
 div_no_nan_op.partials(
     lambda d, x, y, z: div_no_nan_op(d, y), lambda d, x, y, z: d * div_no_nan_op(-z, y)
 )
@@ -59,9 +60,7 @@ def xlogy_op(x: Scalar, y: Scalar) -> Scalar:
 
 
 xlogy_op.kernel(lambda x, y: np.where(x == 0, x, x * np.log(y)))
-xlogy_op.partials(
-    lambda d, x, y, z: d * xlogy_op(_is_nonzero(x), y), lambda d, x, y, z: d * xdivy_op(x, y)
-)
+xlogy_op.partials(lambda d, x, y, z: d * ops.Log(y), lambda d, x, y, z: d * xdivy_op(x, y))
 
 
 @binary("Xlog1py", INEXACT, POSITIVE)
@@ -71,9 +70,7 @@ def xlog1py_op(x: Scalar, y: Scalar) -> Scalar:
 
 
 xlog1py_op.kernel(lambda x, y: np.where(x == 0, x, x * np.log1p(y)))
-xlog1py_op.partials(
-    lambda d, x, y, z: d * xlog1py_op(_is_nonzero(x), y), lambda d, x, y, z: d * xdivy_op(x, y + 1)
-)
+xlog1py_op.partials(lambda d, x, y, z: d * ops.Log1p(y), lambda d, x, y, z: d * xdivy_op(x, y + 1))
 
 
 def divide_no_nan(x: Any, y: Any, name: Name = None) -> Tensor:

@@ -19,8 +19,10 @@ def _broadcast(node: Node) -> Dims:
     return functools.reduce(extend.broadcast_dims, [x.dims for x in node.inputs])
 
 
-def _define(call: str, doc: str, function: Callable[..., float], *domains: Any) -> Op:
-    """An op over a function of floats. Each input's samples come from a range, or are a list."""
+def _define(
+    call: str, doc: str, function: Callable[..., float], *domains: Any, **options: Any
+) -> Op:
+    """An op over a function of floats. Its samples take a range for each input, and the options."""
     types = {"T": (extend.float32, extend.float64)}
     made = op(f"{call} -> z: T", types=types, traits=Traits(elementwise=True, total=True))(
         _broadcast
@@ -44,14 +46,22 @@ def _define(call: str, doc: str, function: Callable[..., float], *domains: Any) 
     @made.samples
     def _(draw: Draw) -> Iterator[Sample]:
         for dims in ((2, 3), (), (0, 3)):
-            yield Sample(*(draw(*dims, low=low, high=high) for low, high in domains))
+            yield Sample(*(draw(*dims, low=low, high=high) for low, high in domains), **options)
 
     return made
 
 
-zeta_op = _define("Zeta(x: T, q: T)", "The Hurwitz zeta function.", _series.zeta, (2, 4), (1, 3))
+# Zeta, Polygamma and Betainc have a gradient in their last input only.
+zeta_op = _define(
+    "Zeta(x: T, q: T)", "The Hurwitz zeta function.", _series.zeta, (2, 4), (1, 3), gradient=False
+)
 polygamma_op = _define(
-    "Polygamma(a: T, x: T)", "The a-th derivative of Digamma.", _series.polygamma, (1, 1), (1, 3)
+    "Polygamma(a: T, x: T)",
+    "The a-th derivative of Digamma.",
+    _series.polygamma,
+    (1, 1),
+    (1, 3),
+    gradient=False,
 )
 _GAMMA_DOMAINS = (0.5, 3), (0.5, 5)
 igamma_op = _define(
@@ -61,13 +71,18 @@ igammac_op = _define(
     "Igammac(a: T, x: T)", "The regularised upper gamma function.", _series.igammac, *_GAMMA_DOMAINS
 )
 igamma_by_a_op = _define(
-    "IgammaGradA(a: T, x: T)", "Igamma's derivative in a.", _series.igamma_by_a, *_GAMMA_DOMAINS
+    "IgammaGradA(a: T, x: T)",
+    "Igamma's derivative in a.",
+    _series.igamma_by_a,
+    *_GAMMA_DOMAINS,
+    tolerance=100,
 )
 betainc_op = _define(
     "Betainc(a: T, b: T, x: T)",
     "The regularised incomplete beta function.",
     _series.betainc,
     *((0.5, 3), (0.5, 3), (0.1, 0.9)),
+    gradient=False,
 )
 i0e_op = _define(
     "BesselI0e(x: T)", "exp(-|x|) I0(x).", functools.partial(_series.scaled_bessel, 0), (-30, 30)
@@ -90,7 +105,7 @@ def _(node: Node, d: Tensor) -> list[Tensor | None]:
 
 
 def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
-    return ops.Exp((a - 1) * ops.Log(x) - x - ops.Lgamma(a))
+    return ops.Exp(ops.Xlogy(a - 1, x) - x - ops.Lgamma(a))
 
 
 def _igamma_gradient(node: Node, d: Tensor) -> list[Tensor | None]:

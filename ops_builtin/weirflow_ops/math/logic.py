@@ -16,6 +16,7 @@ from weirflow.extend import (
     Dims,
     Draw,
     Node,
+    Op,
     Sample,
     Tensor,
     Traits,
@@ -231,3 +232,18 @@ def is_finite(x: Any, name: Name = None) -> Tensor:
 def select(condition: Any, x: Any, y: Any, name: Name = None) -> Tensor:
     """x where the condition holds, otherwise y: `where` with three arguments."""
     return select_op(condition, x, y, name=name)
+
+
+def _is_ordered(x: Any, comes_before: Op, name: Name) -> Tensor:
+    flat = ops.Reshape(x, [-1])
+    return ops.All(comes_before(flat[:-1], flat[1:]), 0, name=name)
+
+
+def is_non_decreasing(x: Any, name: Name = None) -> Tensor:
+    """Whether no element is less than the one before it, in row-major order."""
+    return _is_ordered(x, less_equal_op, name)
+
+
+def is_strictly_increasing(x: Any, name: Name = None) -> Tensor:
+    """Whether each element is greater than the one before it, in row-major order."""
+    return _is_ordered(x, less_op, name)

@@ -68,14 +68,14 @@ def lgamma_op(x: Scalar) -> Scalar:
 
 @unary("Digamma", FLOATS, POSITIVE)
 def digamma_op(x: Scalar) -> Scalar:
-    """The derivative of Lgamma; NaN at its poles."""
+    """The derivative of Lgamma; -inf at 0, and NaN at the negative integers."""
     wide = scalar.cast(x, extend.float64)
-    direct = positive_digamma(select(wide > 0, wide, 1 - wide), scalar.log)
+    direct = positive_digamma(select(wide >= 0, abs(wide), 1 - wide), scalar.log)
     angle = math.pi * (wide - scalar.rint(wide))
     reflected = select(
         angle == 0, math.nan, direct - math.pi * scalar.cos(angle) / scalar.sin(angle)
     )
-    return scalar.cast(select(wide > 0, direct, reflected), x.dtype)
+    return scalar.cast(select(wide >= 0, direct, reflected), x.dtype)
 
 
 def _trigamma(x: Tensor) -> Tensor:

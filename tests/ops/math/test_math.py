@@ -81,3 +81,23 @@ def test_clipping():
     np.testing.assert_allclose([*a.numpy(), b, norm], [1.5, 2, 6, 13], rtol=1e-6)
     with pytest.raises(ValueError, match="broadcast to its own shape"):
         wf.clip_by_value(1.0, [0.0, 0.5], 2.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "leading"), [("zeta", [2.5]), ("polygamma", [2.0]), ("betainc", [1.5, 0.7])]
+)
+def test_gradient_in_the_last_input(name, leading):
+    def function(x):
+        return getattr(wf.math, name)(*np.float64(leading), x)
+
+    x = wf.constant([0.2, 0.6], wf.float64)
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    slope = (function(x + 1e-6) - function(x - 1e-6)) / 2e-6
+    np.testing.assert_allclose(tape.gradient(y, x), slope, rtol=1e-6)
+
+
+def test_order_predicates():
+    assert wf.math.is_non_decreasing([[1, 1], [2, 3]]) and wf.math.is_strictly_increasing([])
+    assert not wf.math.is_strictly_increasing([1, 1]) and not wf.math.is_non_decreasing([2, 1])

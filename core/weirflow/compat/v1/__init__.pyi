@@ -120,6 +120,8 @@ from weirflow_ops.math.higher import zeta as zeta
 from weirflow_ops.math.logic import is_finite as is_finite
 from weirflow_ops.math.logic import is_inf as is_inf
 from weirflow_ops.math.logic import is_nan as is_nan
+from weirflow_ops.math.logic import is_non_decreasing as is_non_decreasing
+from weirflow_ops.math.logic import is_strictly_increasing as is_strictly_increasing
 from weirflow_ops.math.logic import logical_xor as logical_xor
 from weirflow_ops.math.special import digamma as digamma
 from weirflow_ops.math.special import erf as erf
