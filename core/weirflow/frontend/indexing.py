@@ -14,6 +14,7 @@ from weirflow.ir.dtypes import DType
 from weirflow.ir.shapes import are_compatible, format_dims, is_known
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
+from weirflow.runtime.values import EagerTensor
 
 _INT32_LIMIT, _INT64_LIMIT = 2**31 - 1, 2**63 - 1
 
@@ -30,44 +31,44 @@ def getitem(tensor: Any, key: Any) -> Tensor:
 def slice_arguments(key: Any) -> tuple[Any, Any, Any, dict[str, int]]:
     """The `begin`, `end`, `strides` and masks (those that are not zero) for StridedSlice.
 
-    The three vectors have one dtype. Each is an array, unless tensors go into it. A single
-    index leaves `end` constant, because it is not looked at there.
+    The three vectors convert to one dtype. A single index leaves `end` constant, because it is
+    not looked at there.
     """
-    rows = []
+    begin, end, strides = [], [], []
     masks: dict[str, int] = {}
     for place, entry in enumerate(key if isinstance(key, tuple) else (key,)):
-        row, mask_names = _encode(entry)
-        rows.append(row)
-        for name in mask_names:
+        start = stop = step = None
+        if type(entry) is slice:
+            start, stop, step = entry.start, entry.stop, entry.step
+            names = ["begin_mask"] * (start is None) + ["end_mask"] * (stop is None)
+        elif entry is None:
+            names = ["new_axis_mask"]
+        elif entry is not ...:
+            start, names = entry, ["shrink_axis_mask"]
+        elif "ellipsis_mask" in masks:
+            raise IndexError("An index can have only one ellipsis (...).")
+        else:
+            names = ["ellipsis_mask"]
+        for name in names:
             masks[name] = masks.get(name, 0) | 1 << place
-    if masks.get("ellipsis_mask", 0).bit_count() > 1:
-        raise IndexError("An index can have only one ellipsis (...).")
-    is_wide = any(_needs_int64(bound) for row in rows for bound in row)
-    dtype = dtypes.int64 if is_wide else dtypes.int32
-    begin, end, strides = (_vector([row[i] for row in rows], dtype) for i in range(3))
-    return begin, end, strides, masks
-
-
-def _encode(entry: Any) -> tuple[tuple[Any, Any, Any], list[str]]:
-    """An entry's begin, end and stride, and the masks in which its bit is set."""
-    if entry is None or entry is ...:
-        return (0, 0, 1), ["new_axis_mask" if entry is None else "ellipsis_mask"]
-    if type(entry) is not slice:
-        return (_bound(entry), 0, 1), ["shrink_axis_mask"]
-    start, stop, step = entry.start, entry.stop, entry.step
-    row = (
-        0 if start is None else _bound(start),
-        0 if stop is None else _bound(stop),
-        1 if step is None else _bound(step),
-    )
-    return row, ["begin_mask"] * (start is None) + ["end_mask"] * (stop is None)
+        begin.append(0 if start is None else _bound(start))
+        end.append(0 if stop is None else _bound(stop))
+        strides.append(1 if step is None else _bound(step))
+    bounds = begin + end + strides
+    if bounds and all(type(bound) is int and abs(bound) <= _INT32_LIMIT for bound in bounds):
+        return begin, end, strides, masks  # Lists of small ints take the dispatcher's fast path.
+    dtype = dtypes.int64 if any(map(_needs_int64, bounds)) else dtypes.int32
+    return _vector(begin, dtype), _vector(end, dtype), _vector(strides, dtype), masks
 
 
 def _bound(value: Any) -> int | Tensor:
     """An index, or a part of a slice, as an int or a scalar integer tensor."""
+    if type(value) is int and abs(value) <= _INT64_LIMIT:
+        return value
     if isinstance(value, Operand):
         if value.dtype.is_integer and value.dims in ((), None):
-            return convert_to_tensor(value)
+            tensor = convert_to_tensor(value)
+            return _bound(int(tensor)) if isinstance(tensor, EagerTensor) else tensor
         found = f"a tensor of dtype {value.dtype.name} and shape {format_dims(value.dims)}"
     elif isinstance(value, bool | np.bool_):
         found = repr(value)
@@ -101,6 +102,8 @@ def _is_colon(entry: Any) -> bool:
 
 
 def _is_mask(entry: Any) -> bool:
+    if type(entry) in (int, slice):
+        return False
     while type(entry) is list and entry:
         entry = entry[0]
     if isinstance(entry, Operand):

@@ -142,7 +142,7 @@ def _rebatched(x: Tensor, blocks: Entries | None, margins: Tensor, to_batch: boo
     widths = constant_value(margins)
     if widths is not None and (widths < 0).any():
         raise ValueError(f"Margins cannot be negative, but they are {widths.tolist()}.")
-    sides = []
+    sides: list[int | None] = []
     for axis, block in enumerate(blocks):
         size = x.dims[1 + axis]
         if size is None or block is None or widths is None:

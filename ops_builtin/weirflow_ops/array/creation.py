@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -40,7 +39,7 @@ from weirflow.extend import (
 )
 from weirflow_ops.array import _native
 from weirflow_ops.array._building import cast, count_of, lane_count, prepend
-from weirflow_ops.array._static import known_int, known_shape, zeros_array
+from weirflow_ops.array._static import known_int, known_shape
 
 
 @op(
@@ -150,21 +149,24 @@ def fill(dims: Any, value: Any, name: str | None = None, layout: None = None) ->
     return fill_op(dims, value, name=name)
 
 
-@functools.cache
-def _zero_and_one(dtype: DType) -> tuple[np.ndarray, np.ndarray]:
-    return zeros_array((), dtype.as_numpy_dtype), np.ones((), dtype.as_numpy_dtype)
+def _zero(dtype: DType) -> Tensor:
+    return convert_to_tensor("" if dtype is string else False if dtype.is_bool else 0, dtype)
+
+
+def _one(dtype: DType) -> Tensor:
+    if dtype is string:
+        raise TypeError("There is no string that stands for one. Use fill.")
+    return convert_to_tensor(True if dtype.is_bool else 1, dtype)
 
 
 def zeros(shape: Any, dtype: Any = float32, name: str | None = None, layout: None = None) -> Tensor:
     """A tensor of zeros, or of False or empty strings."""
-    return fill(shape, _zero_and_one(as_dtype(dtype))[0], name or "zeros", layout)
+    return fill(shape, _zero(as_dtype(dtype)), name or "zeros", layout)
 
 
 def ones(shape: Any, dtype: Any = float32, name: str | None = None, layout: None = None) -> Tensor:
     """A tensor of ones, or of True."""
-    if (dtype := as_dtype(dtype)) is string:
-        raise TypeError("There is no string that stands for one. Use fill.")
-    return fill(shape, _zero_and_one(dtype)[1], name or "ones", layout)
+    return fill(shape, _one(as_dtype(dtype)), name or "ones", layout)
 
 
 def range(
@@ -221,8 +223,8 @@ def eye(
     """An identity matrix, or a batch of them."""
     rows = cast(convert_to_tensor(num_rows), int32)
     columns = rows if num_columns is None else cast(convert_to_tensor(num_columns), int32)
-    zero, one = _zero_and_one(as_dtype(dtype))
     if batch_shape is None:
+        one, zero = _one(as_dtype(dtype)), _zero(as_dtype(dtype))
         return ops.OneHot(range_op(0, rows, 1), columns, one, zero, name=name or "eye")
     batch = cast(convert_to_tensor(batch_shape, dtype_hint=int32), int32)
     shape = ops.ConcatV2([batch, [rows, columns]], 0)

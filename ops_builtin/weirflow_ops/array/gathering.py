@@ -100,7 +100,8 @@ def _take(
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     picks = indices.reshape(indices.shape[:batch] + (1,) * (axis - batch) + indices.shape[batch:])
     spread = (..., *[None] * (indices.ndim - batch))
-    leading = [places[spread] for places in np.indices(params.shape[:axis], sparse=True)]
+    grid: Any = np.indices(params.shape[:axis], sparse=True)
+    leading = [places[spread] for places in grid]
     return params[(*leading, picks, ...)]
 
 
@@ -235,7 +236,7 @@ def _(node: Node, dy: Tensor) -> PartialGradient:
 def _(node: Node, batched: Sequence[bool]) -> Tensor:
     if node.inputs[1].dims is None:
         return NotImplemented
-    indices = with_leading_coordinates(*with_lanes(node, batched, 1), int(batched[0]))
+    indices = with_leading_coordinates(with_lanes(node, batched, 1)[0], int(batched[0]))
     return gather_nd_op(
         node.inputs[0], indices, bad_indices_policy=node.attrs["bad_indices_policy"]
     )

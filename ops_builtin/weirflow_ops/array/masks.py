@@ -63,7 +63,7 @@ one_hot_op.native(_native.one_hot, types={"T": PLAIN, "TI": INDICES})
 def _(
     indices: np.ndarray, depth: np.ndarray, on_value: np.ndarray, off_value: np.ndarray, axis: int
 ) -> np.ndarray:
-    is_hot = np.moveaxis(indices[..., None] == np.arange(depth), -1, axis)
+    is_hot = np.moveaxis(indices[..., None] == np.arange(depth.item()), -1, axis)
     return np.where(is_hot, on_value, off_value)
 
 

@@ -67,7 +67,7 @@ def _padded(x: Tensor, paddings: Tensor, mode: str = "CONSTANT", sign: int = 1) 
 def _pad_with(input: np.ndarray, paddings: np.ndarray, value: np.ndarray) -> np.ndarray:
     padded = np.empty(input.shape + paddings.sum(axis=1), input.dtype)
     padded[...] = value
-    middle = [slice(n, n + size) for n, size in zip(paddings[:, 0], input.shape, strict=True)]
+    middle: Any = [slice(n, n + size) for n, size in zip(paddings[:, 0], input.shape, strict=True)]
     padded[(*middle, ...)] = input
     return padded
 

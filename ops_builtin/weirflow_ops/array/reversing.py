@@ -76,7 +76,7 @@ def reverse_op(node: Node) -> Dims:
     return x.dims
 
 
-reverse_op.reference(lambda tensor, dims: np.flip(tensor, np.flatnonzero(dims)))
+reverse_op.reference(lambda tensor, dims: np.flip(tensor, tuple(np.flatnonzero(dims))))
 
 
 @reverse_op.composite

@@ -76,7 +76,7 @@ def _over_lanes(node: Node) -> tuple[list[Tensor], dict[str, int]]:
     return [prepend(0, begin), prepend(0, end), prepend(1, strides)], masks
 
 
-def _slices(draw: Draw) -> Iterator[tuple[np.ndarray, list[Any], dict[str, int], tuple[int, ...]]]:
+def _slices(draw: Draw) -> Iterator[tuple[np.ndarray, list[Any], dict[str, Any], tuple[int, ...]]]:
     """A tensor, the bounds and masks of a slice, and the slice's shape."""
     yield draw(2, 4), [[0, 3], [2, 0], [1, -2]], {}, (2, 2)
     yield draw(3, 2), [[-1], [0], [1]], {"shrink_axis_mask": 1}, (2,)
@@ -92,7 +92,7 @@ def _slices(draw: Draw) -> Iterator[tuple[np.ndarray, list[Any], dict[str, int],
     yield draw(3), [[2], [1], [1]], {}, (0,)
 
 
-def _bad_slices() -> Iterator[tuple[list[Any], dict[str, int]]]:
+def _bad_slices() -> Iterator[tuple[list[Any], dict[str, Any]]]:
     """Bounds and masks that a vector of three elements refuses."""
     yield [[3], [4], [1]], {"shrink_axis_mask": 1}
     yield [[0], [1], [0]], {}

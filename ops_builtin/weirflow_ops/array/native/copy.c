@@ -2,6 +2,7 @@
 
 enum {
     LONG_RUN = 128,      /* From this many bytes on, a call of memcpy pays for itself. */
+    LONG_REPEAT = 1024,
     CACHE_LINE = 64,
     TRANSPOSE_TILE = 64,
     SHORT_LOOP = 8,
@@ -37,6 +38,19 @@ static void copy_items(const copy_plan *p, char *to, const char *from, int64_t r
 #define COPY(item) copy_items_of(item, p, to, from, rows, columns)
     WITH_CONSTANT_SIZE(p->item, COPY)
 #undef COPY
+}
+
+/* For long lines that repeat one item: memcpy, with its wider stores, doubles a short start. */
+static void repeat_items(const copy_plan *p, char *to, const char *from, int64_t rows,
+                         int64_t columns) {
+    const int64_t seed = smaller(columns, divide_up(4 * CACHE_LINE, p->item));
+    const int64_t bytes = columns * p->item;
+    copy_items(p, to, from, rows, seed);
+    for (int64_t r = 0; r < rows; r++) {
+        char *line = to + r * p->rows.to;
+        for (int64_t done = seed * p->item; done < bytes; done *= 2)
+            memcpy(line + done, line, (size_t)smaller(done, bytes - done));
+    }
 }
 
 typedef uint32_t quad __attribute__((vector_size(16), aligned(1), may_alias));
@@ -154,7 +168,9 @@ void plan_copy(copy_plan *p) {
     const int dense = transposed_axis(p);
     p->rows = take_axis(p, dense < 0 ? p->rank - 1 : dense);
     p->plane = is_run(p, p->columns) ? copy_runs : copy_items;
-    if (dense >= 0 && p->item == 4 && p->rows.size >= 8 && p->columns.size >= 4) {
+    if (p->columns.from == 0 && p->columns.to == p->item && p->columns.size >= LONG_REPEAT) {
+        p->plane = repeat_items;
+    } else if (dense >= 0 && p->item == 4 && p->rows.size >= 8 && p->columns.size >= 4) {
         p->plane = transpose_words;
     } else if (p->columns.size < SHORT_LOOP && p->rows.size > p->columns.size) {
         const copy_axis shorter = p->columns;
