@@ -48,24 +48,27 @@ typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
          LERP(*(const type *)(low + t.lower + k), *(const type *)(low + t.upper + k), t.weight), \
          row.weight)
 
-/* One row of `width` output pixels, from an image whose rows have `row_length` elements.
- * Channels go four at a time, spilling into the next pixel wherever both rows have room. */
-static inline void blend_row(const float *image, int64_t row_length, tap row, const tap *columns,
-                             int64_t width, int64_t channels, float outside, float *out) {
+/* Channels go four at a time, spilling into the next pixel wherever both rows have room. */
+static inline __attribute__((always_inline)) void blend_pixels(
+    const float *image, int64_t row_length, tap row, const tap *columns, int64_t width,
+    int64_t channels, float outside, float *out) {
     const float *top = image + row.lower, *low = image + row.upper, *end = out + width * channels;
     int64_t padded = (channels + 3) / 4 * 4;
     for (int64_t x = 0; x < width; x++, out += channels) {
         tap t = columns[x];
-        if (t.lower < 0) {
-            for (int64_t k = 0; k < channels; k++) out[k] = outside;
-        } else if (t.upper + padded > row_length || padded > end - out) {
-            for (int64_t k = 0; k < channels; k++) out[k] = BLEND(float, k);
-        } else if (padded == 4) {
-            *(quad *)out = BLEND(quad, 0);
-        } else {
+        int has_room = t.upper + padded <= row_length && padded <= end - out;
+        if (__builtin_expect(t.lower >= 0 && has_room, 1))
             for (int64_t k = 0; k < padded; k += 4) *(quad *)(out + k) = BLEND(quad, k);
-        }
+        else
+            for (int64_t k = 0; k < channels; k++) out[k] = t.lower < 0 ? outside : BLEND(float, k);
     }
+}
+
+/* One row of `width` output pixels, from an image whose rows have `row_length` elements. */
+static inline void blend_row(const float *image, int64_t row_length, tap row, const tap *columns,
+                             int64_t width, int64_t channels, float outside, float *out) {
+    if (channels == 3) blend_pixels(image, row_length, row, columns, width, 3, outside, out);
+    else blend_pixels(image, row_length, row, columns, width, channels, outside, out);
 }
 
 #endif
