@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import gc
-import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,6 +19,7 @@ from weirflow.ir.shapes import Dims, are_compatible, format_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry import catalog
+from weirflow.registry.binding import named_attributes
 from weirflow.registry.definition import Node
 from weirflow.runtime import allocator
 
@@ -59,20 +59,11 @@ def _call_on_arrays(trial: Trial, function: Callable[..., Any], widen: bool) -> 
         array.astype(np.float32) if widen and x.dtype in _HALVES else array
         for array, x in zip(trial.arrays, trial.inputs, strict=True)
     ]
-    result = function(*signature.group(arrays, trial.attrs), **_named(function, trial))
+    keywords = named_attributes(function, trial.attrs)
+    result = function(*signature.group(arrays, trial.attrs), **keywords)
     if signature.has_one_output:
         return [result]
     return list(result) if isinstance(result, np.ndarray) else flatten(result)
-
-
-def _named(function: Callable[..., Any], trial: Trial) -> dict[str, Any]:
-    """The attributes that a kernel asks for."""
-    if not inspect.isfunction(function):
-        return {}
-    parameters = inspect.signature(function).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return trial.attrs
-    return {name: value for name, value in trial.attrs.items() if name in parameters}
 
 
 def check_shapes(trial: Trial) -> None:

@@ -14,6 +14,7 @@ OPS = {
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
     "fused": "_Fused",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
+    "callbacks": "EagerPyFunc",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
     "TensorListSetItem TensorListGetItem TensorListPushBack TensorListStack _ListWrite _ListTake "
     "_ListAccumulate _ListErase _ListAssemble",

@@ -2,6 +2,6 @@
 
 OPS = {
     "assertions": "Assert CheckNumerics",
-    "callbacks": "PyFunc PyFuncStateless",
+    "callbacks": "PyFunc PyFuncStateless PyEffect",
     "printing": "PrintV2 Print",
 }

@@ -42,6 +42,20 @@ def stateless_op(node: Node) -> None:
     _check_callable(node)
 
 
+@op("PyEffect(input: list[Tin], *, token: object)", traits=Traits(stateful=True))
+def effect_op(node: Node) -> None:
+    """Calls a Python function on arrays, for its effect alone."""
+    _check_callable(node)
+
+
+@effect_op.kernel
+def _(input: list[np.ndarray], token: Any) -> None:
+    _call(token, input, [])
+
+
+effect_op.samples(lambda draw: [Sample([draw(2)], token=len)])
+
+
 def _call(
     function: Callable[..., Any], arrays: Sequence[np.ndarray], dtypes: Sequence[DType]
 ) -> Sequence[Any]:
@@ -120,7 +134,10 @@ def numpy_function(
         return (outputs or None) if is_list else outputs[0]
     definition = stateful_op if stateful else stateless_op
     # The wrapper makes any callable hashable.
-    outputs = definition(inputs, token=functools.partial(func), Tout=dtypes, name=name)
+    token = functools.partial(func)
+    if not dtypes:
+        return effect_op(inputs, token=token, name=name)
+    outputs = definition(inputs, token=token, Tout=dtypes, name=name)
     return outputs if is_list else outputs[0]
 
 

@@ -1,0 +1,6 @@
+from typing import Any
+
+from weirflow.runtime.values import EagerTensor
+
+def box(content: object) -> EagerTensor: ...
+def unbox(value: EagerTensor) -> Any: ...

@@ -1,0 +1,33 @@
+"""Tensors that carry a Python object through a graph, and let go of it when they are freed."""
+
+cimport numpy as cnp
+
+from weirflow.runtime.abi cimport WF_STRING
+from weirflow.runtime.tensor cimport adopt, resize
+from weirflow.runtime.values cimport Value, check, new_value
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef class Box:
+    cdef cnp.ndarray text
+    cdef object content
+
+
+def box(content):
+    """To every op, this is an empty scalar string. The object rides on its buffer."""
+    cdef Box owner = Box()
+    cdef Value value = new_value()
+    owner.text, owner.content = np.array(b"", object), content
+    check(resize(&value.tensor, WF_STRING, 0, NULL))
+    check(adopt(&value.tensor, owner, cnp.PyArray_DATA(owner.text), False))
+    return value
+
+
+def unbox(Value value not None):
+    """What `box` was given."""
+    if not value.tensor.buffer or not value.tensor.buffer.owner:
+        raise ValueError("This tensor carries no Python object.")
+    return (<Box?><object>value.tensor.buffer.owner).content
