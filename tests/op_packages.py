@@ -28,7 +28,9 @@ def register(site, module):
 
 def python(site, *arguments, status=0, **environment):
     """Run Python in the folder `site`, with it on the path, and give all that it printed."""
-    inherited = [os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
+    inherited = [
+        os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p
+    ]
     settings = {name: value for name, value in os.environ.items() if name != "WEIRFLOW_CHECKS"}
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],

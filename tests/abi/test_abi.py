@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from op_packages import compile_module, python
 
 import weirflow as wf
+from op_packages import compile_module, python
 
 HERE = Path(__file__).parent
 
@@ -27,7 +27,16 @@ def test_the_pxd_declares_every_function():
 
 def test_a_kernel_in_cython(tmp_path):
     pytest.importorskip("Cython")
-    python(tmp_path, "-m", "cython", "-I", wf.get_include(), HERE / "doubling.pyx", "-o", tmp_path / "out.c")
+    python(
+        tmp_path,
+        "-m",
+        "cython",
+        "-I",
+        wf.get_include(),
+        HERE / "doubling.pyx",
+        "-o",
+        tmp_path / "out.c",
+    )
     compile_module(tmp_path / "out.c", tmp_path / "doubling", wf.get_include())
     program = (
         "import doubling, sys; from weirflow.extend import op\n"

@@ -112,7 +112,10 @@ BROKEN = {
     "is no view": ("traits", {"traits": Traits(view=True)}),
     "reads values": ("traits", {"traits": Traits(shape_only=("x",))}),
     "makes values": ("traits", {"traits": Traits(rearranges=("x",))}),
-    "mixes elements": ("traits", {"traits": Traits(elementwise=True), "kernel": lambda x: x - x.max()}),
+    "mixes elements": (
+        "traits",
+        {"traits": Traits(elementwise=True), "kernel": lambda x: x - x.max()},
+    ),
     "can fail": (
         "traits",
         {

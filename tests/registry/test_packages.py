@@ -1,6 +1,7 @@
 """How the host treats installed op packages, sound and broken."""
 
 import pytest
+
 from op_packages import python, register
 
 MANIFEST = """
@@ -29,7 +30,9 @@ def attempt(action):
 @pytest.fixture
 def site(tmp_path):
     class Site:
-        def install(self, name, module=DOUBLE, offers="ops={__name__ + '.body': ['Double']}", init=None):
+        def install(
+            self, name, module=DOUBLE, offers="ops={__name__ + '.body': ['Double']}", init=None
+        ):
             (tmp_path / name).mkdir()
             (tmp_path / name / "__init__.py").write_text(init or MANIFEST.format(offers))
             (tmp_path / name / "body.py").write_text(module)
@@ -63,16 +66,24 @@ def test_a_package_may_define_its_ops_as_it_is_imported(site):
         ({"init": "import no_such_library"}, "no_such_library"),
         ({"init": "raise SystemExit('gave up')"}, "gave up"),
         ({"init": "pass"}, "needs a @hookimpl weirflow_manifest"),
-        ({"init": MANIFEST.format("").replace("def weirflow_manifest", "def weirflow_list")}, "weirflow_list"),
+        (
+            {"init": MANIFEST.format("").replace("def weirflow_manifest", "def weirflow_list")},
+            "weirflow_list",
+        ),
         ({"offers": "api_version=99"}, "Upgrade weirflow"),
         ({"offers": "ops={'bad_pack.body': 'Double'}"}, "must list op names"),
         ({"module": DOUBLE + "1 / 0"}, "ZeroDivisionError"),
-        ({"module": "1 / 0", "offers": "extensions={'bad_pack.body': ['AddV2']}"}, "ZeroDivisionError"),
+        (
+            {"module": "1 / 0", "offers": "extensions={'bad_pack.body': ['AddV2']}"},
+            "ZeroDivisionError",
+        ),
     ],
 )
 def test_a_broken_package_gives_one_warning_and_the_rest_works(site, fault, cause):
     site.install("bad_pack", **fault)
-    site.install("good_pack", DOUBLE.replace("Double", "Twice"), "ops={'good_pack.body': ['Twice']}")
+    site.install(
+        "good_pack", DOUBLE.replace("Double", "Twice"), "ops={'good_pack.body': ['Twice']}"
+    )
     printed = site.run(
         "for _ in range(2): attempt(lambda: ops.Double(1.0))\nprint(float(ops.Twice(2.0) + 1))"
     )
@@ -100,8 +111,12 @@ def test_a_script_may_redefine_its_own_op_but_no_other(site):
 
 
 def test_a_package_can_add_a_gradient_and_a_kernel(site):
-    site.install("one_pack", DOUBLE.replace("x: float32) -> y: float32", "x: T) -> y: T").replace(
-        "kernel(lambda", "kernel(when=lambda attrs: attrs['T'].is_floating)(lambda"))
+    site.install(
+        "one_pack",
+        DOUBLE.replace("x: float32) -> y: float32", "x: T) -> y: T").replace(
+            "kernel(lambda", "kernel(when=lambda attrs: attrs['T'].is_floating)(lambda"
+        ),
+    )
     extension = (
         "from weirflow.extend import ops, int32\n"
         "ops.Double.gradient(lambda node, dy: 2 * dy)\n"
@@ -124,7 +139,9 @@ def test_a_kernel_claimed_twice_is_an_error_that_names_both(site):
     assert "Both one_pack and two_pack" in site.run("attempt(lambda: ops.Double(1.0))")
 
 
-@pytest.mark.parametrize("result", ["1 / 0", "x[:1]", "x.astype('f8')", "(x, x)", "None", "x.fill(0)"])
+@pytest.mark.parametrize(
+    "result", ["1 / 0", "x[:1]", "x.astype('f8')", "(x, x)", "None", "x.fill(0)"]
+)
 def test_a_faulty_kernel_is_named_and_corrupts_nothing(site, result):
     site.install("one_pack", DOUBLE.replace("2 * x", f"({result}) if x[0] < 0 else 2 * x"))
     printed = site.run(

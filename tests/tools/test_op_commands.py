@@ -1,8 +1,8 @@
 """`new-op`, `check-op` and `ops`. `.ci/packages` does the same with pip and a wheel."""
 
 import pytest
-from op_packages import ROOT, compile_module, python, register
 
+from op_packages import ROOT, compile_module, python, register
 from weirflow_tools.cli import main
 from weirflow_tools.cli.new_op import KINDS, names_for
 

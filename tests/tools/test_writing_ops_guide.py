@@ -1,8 +1,7 @@
 import re
 
-from op_packages import ROOT, compile_module, python
-
 import weirflow as wf
+from op_packages import ROOT, compile_module, python
 
 
 def test_the_code_in_the_guide_runs(tmp_path):

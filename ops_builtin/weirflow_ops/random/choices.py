@@ -107,7 +107,7 @@ permutation_op.native(_native.permutation)
 
 @permutation_op.reference
 def _(length: np.ndarray, seed: np.ndarray) -> np.ndarray:
-    order = np.arange(length, dtype=np.int64)
+    order = np.arange(int(length), dtype=np.int64)
     for i, bits in enumerate(streams.long_words(seed, int(length)).tolist()):
         other = bits * (i + 1) >> 64
         order[[i, other]] = order[[other, i]]

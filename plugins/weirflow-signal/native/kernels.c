@@ -124,7 +124,8 @@ static int run(wf_context *c) {
     const settings *s = c->state;
     job j = {s, c->inputs[0], c->inputs[1], c->inputs[2], c->outputs[0]->data, NULL, 0};
     if (!s->rows) return WF_OK;
-    j.scratch = wf_scratch(c, (size_t)(wf_threads(c) * 3 * (s->order + 1) * GROUP) * sizeof(double));
+    size_t each = (size_t)(3 * (s->order + 1) * GROUP) * sizeof(double);
+    j.scratch = wf_scratch(c, (size_t)wf_threads(c) * each);
     if (!j.scratch) return WF_RESOURCE_EXHAUSTED;
     wf_parallel_for(c, (s->rows + GROUP - 1) / GROUP, GROUP * row_cost(s),
                     j.x->dtype == WF_FLOAT32 ? filter_floats : filter_doubles, &j);

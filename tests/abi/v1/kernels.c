@@ -47,7 +47,8 @@ static int scale_prepare(wf_context *c) {
     if (!s) return WF_RESOURCE_EXHAUSTED;
     s->offset = (float)wf_attr_float(c, "offset");
     const void *invariant = wf_invariant(c, 1);
-    if ((s->is_packed = invariant != NULL)) memcpy(s->factors, invariant, (size_t)wf_bytes(factors));
+    s->is_packed = invariant != NULL;
+    if (invariant) memcpy(s->factors, invariant, (size_t)wf_bytes(factors));
     wf_set_cost(c, (double)x->count);
     wf_choose(c, x->count ? scale_run : NULL);
     WF_TRY(wf_resize_like(c, 0, 0));

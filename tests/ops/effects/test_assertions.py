@@ -49,7 +49,9 @@ def test_a_failure_that_is_known_raises_while_tracing():
 
 def test_assert_shows_its_data():
     data = ["note", wf.range(9), np.float16(1.5), wf.constant(-2.5, wf.bfloat16), True, None]
-    with pytest.raises(Invalid, match=r"\[note\] \[0 1 2\.\.\.\] \[1.5\] \[-2.5\] \[True\] \[None\]"):
+    with pytest.raises(
+        Invalid, match=r"\[note\] \[0 1 2\.\.\.\] \[1.5\] \[-2.5\] \[True\] \[None\]"
+    ):
         debugging.Assert(False, data)
     with pytest.raises(Invalid, match="xxx"):
         debugging.Assert(False, ["x" * 10_000, wf.range(10_000)], summarize=-1)

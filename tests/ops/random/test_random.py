@@ -28,7 +28,9 @@ def test_continuous_distributions(dtype):
     random, stats = wf.random, scipy.stats
     assert follows(random.stateless_uniform([N], SEED, -1, 3, dtype), stats.uniform(-1, 4))
     assert follows(random.stateless_normal([N], SEED, 5, 2, dtype), stats.norm(5, 2))
-    assert follows(random.stateless_truncated_normal([N], SEED, dtype=dtype), stats.truncnorm(-2, 2))
+    assert follows(
+        random.stateless_truncated_normal([N], SEED, dtype=dtype), stats.truncnorm(-2, 2)
+    )
     assert follows(random.stateless_gamma([N], SEED, 0.7, 2, dtype), stats.gamma(0.7, scale=0.5))
 
 
@@ -92,7 +94,10 @@ def test_bits_depend_on_neither_threads_nor_instructions():
         "print(zlib.crc32(wf.random.stateless_truncated_normal([300001], [1, 2]).numpy()),"
         "zlib.crc32(wf.random.stateless_categorical(wf.ones([301, 500]), 3, [1, 2]).numpy()))"
     )
-    settings = [{"WEIRFLOW_NUM_THREADS": "1", "WEIRFLOW_ISA": "base"}, {"WEIRFLOW_NUM_THREADS": "3"}]
+    settings = [
+        {"WEIRFLOW_NUM_THREADS": "1", "WEIRFLOW_ISA": "base"},
+        {"WEIRFLOW_NUM_THREADS": "3"},
+    ]
     one, other = (
         subprocess.check_output([sys.executable, "-c", program], env=os.environ | setting)
         for setting in settings

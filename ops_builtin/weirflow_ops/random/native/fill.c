@@ -29,11 +29,11 @@ struct job {
     static void name(const job *j, const uint32_t *words, int64_t first, int count, void *out)
 
 CONVERTER(uniform_floats) {
-    for (int i = 0; i < count; i++) ((float *)out)[i] = unit_float(words[i]);
+    for (int64_t i = 0; i < count; i++) ((float *)out)[i] = unit_float(words[i]);
 }
 
 CONVERTER(uniform_doubles) {
-    for (int i = 0; i < count; i++) ((double *)out)[i] = unit_double(join(words + 2 * i));
+    for (int64_t i = 0; i < count; i++) ((double *)out)[i] = unit_double(join(words + 2 * i));
 }
 
 CONVERTER(normal_floats) {
@@ -46,7 +46,7 @@ CONVERTER(normal_floats) {
 }
 
 CONVERTER(normal_doubles) {
-    for (int i = 0; i < count; i += 2) {
+    for (int64_t i = 0; i < count; i += 2) {
         double radius = sqrt(-2 * log(1 - unit_double(join(words + 2 * i))));
         double angle = 6.283185307179586 * unit_double(join(words + 2 * i + 2));
         ((double *)out)[i] = radius * cos(angle);
@@ -59,7 +59,7 @@ CONVERTER(normal_doubles) {
     CONVERTER(name) {                                                                \
         normals(j, words, first, count, out);                                        \
         type *x = out;                                                               \
-        for (int i = 0; i < count; i++)                                              \
+        for (int64_t i = 0; i < count; i++)                                              \
             for (uint64_t attempt = 1; fabs(x[i]) >= 2; attempt++) {                 \
                 uint32_t more[4];                                                    \
                 philox(j->seed, (attempt << 48) + (uint64_t)(first + i), more);      \
@@ -70,13 +70,13 @@ TRUNCATED(truncated_floats, float, normal_floats)
 TRUNCATED(truncated_doubles, double, normal_doubles)
 
 CONVERTER(bounded_int32s) {
-    for (int i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++)
         ((uint32_t *)out)[i] = (uint32_t)(j->low + below(join(words + 2 * i), j->range));
 }
 
 /* 128 random bits for each, so that even the widest range has no bias to speak of. */
 CONVERTER(bounded_int64s) {
-    for (int i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         unsigned __int128 scaled = (unsigned __int128)join(words + 4 * i + 2) * j->range;
         scaled += below(join(words + 4 * i), j->range);
         ((uint64_t *)out)[i] = j->low + (uint64_t)(scaled >> 64);
@@ -84,11 +84,11 @@ CONVERTER(bounded_int64s) {
 }
 
 CONVERTER(raw_int32s) {
-    for (int i = 0; i < count; i++) ((uint32_t *)out)[i] = words[i];
+    for (int64_t i = 0; i < count; i++) ((uint32_t *)out)[i] = words[i];
 }
 
 CONVERTER(raw_int64s) {
-    for (int i = 0; i < count; i++) ((uint64_t *)out)[i] = join(words + 2 * i);
+    for (int64_t i = 0; i < count; i++) ((uint64_t *)out)[i] = join(words + 2 * i);
 }
 
 static void fill_tiles(void *argument, int64_t begin, int64_t end, int worker) {
@@ -132,7 +132,7 @@ static int run_bounded(wf_context *c) {
     return fill(c, (uint64_t)low, (uint64_t)high - (uint64_t)low);
 }
 
-/* `narrow` makes 32-bit elements from `words_each` words, and `wide` 64-bit ones from twice that. */
+/* `narrow` makes a 32-bit element of `words_each` words, and `wide` a 64-bit one of double. */
 static int prepare(wf_context *c, converter *narrow, converter *wide, int words_each, double cost) {
     const wf_tensor *shape = c->inputs[0];
     WF_REQUIRE(c, shape->rank == 1 && shape->count <= WF_MAX_RANK,

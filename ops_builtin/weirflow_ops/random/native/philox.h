@@ -8,6 +8,11 @@
 
 #include "weirflow_simd.h"
 
+#define FACTOR_A 0xD2511F53u
+#define FACTOR_C 0xCD9E8D57u
+#define KEY_STEP_LOW 0x9E3779B9u
+#define KEY_STEP_HIGH 0xBB67AE85u
+
 enum { TILE_WORDS = 1024 };
 
 typedef struct { uint64_t key, stream; } seed_t;
@@ -18,13 +23,13 @@ static inline void philox(seed_t seed, uint64_t block, uint32_t *words) {
     uint32_t low = (uint32_t)seed.key, high = (uint32_t)(seed.key >> 32);
 #pragma GCC unroll 10
     for (int round = 0; round < 10; round++) {
-        uint64_t p = (uint64_t)a * 0xD2511F53u, q = (uint64_t)c * 0xCD9E8D57u;
+        uint64_t p = (uint64_t)a * FACTOR_A, q = (uint64_t)c * FACTOR_C;
         a = (uint32_t)(q >> 32) ^ b ^ low;
         b = (uint32_t)q;
         c = (uint32_t)(p >> 32) ^ d ^ high;
         d = (uint32_t)p;
-        low += 0x9E3779B9u;
-        high += 0xBB67AE85u;
+        low += KEY_STEP_LOW;
+        high += KEY_STEP_HIGH;
     }
     words[0] = a, words[1] = b, words[2] = c, words[3] = d;
 }

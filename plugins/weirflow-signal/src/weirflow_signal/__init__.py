@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
+from types import ModuleType
 from typing import Any
 
 from weirflow import extend
@@ -22,6 +25,9 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     `b` and `a` are each a vector, or have the other axes of `x` followed by the coefficients,
     for a filter to each signal. With the initial state `zi`, it returns `y` and the final state.
     """
-    from weirflow_signal import _ops
+    return _ops_module().lfilter(b, a, x, axis, zi)
 
-    return _ops.lfilter(b, a, x, axis, zi)
+
+@functools.cache
+def _ops_module() -> ModuleType:
+    return importlib.import_module(f"{__name__}._ops")

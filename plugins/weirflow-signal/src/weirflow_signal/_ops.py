@@ -14,6 +14,7 @@ from weirflow.extend import (
     Tensor,
     Traits,
     constant,
+    convert_to_tensor,
     convert_together,
     float32,
     float64,
@@ -135,19 +136,23 @@ def _(draw: Draw) -> Iterator[Sample]:
 
 def lfilter(b: Any, a: Any, x: Any, axis: int, zi: Any) -> Any:
     """See `weirflow_signal.lfilter`."""
-    b, a, x, *state = convert_together(b, a, x, *([] if zi is None else [zi]), dtype_hint=float32)
-    b, a = (ops.Reshape(taps, [1]) if taps.dims == () else taps for taps in (b, a))
+    if not isinstance(x, Tensor):
+        x = convert_to_tensor(x) if isinstance(x, np.ndarray) else convert_together(b, a, x)[2]
+        x = ops.Cast(x, DstT=float32) if x.dtype.is_integer else x
+    if axis == -1 and zi is None:
+        return filter_op(b, a, x)
+    b, a = convert_to_tensor(b, x.dtype), convert_to_tensor(a, x.dtype)
     if axis == -1:
-        return _resume(b, a, x, *state) if state else filter_op(b, a, x)
+        return _resume(b, a, x, convert_to_tensor(zi, x.dtype))
     if x.dims is None:
         raise ValueError("The rank of x must be known, unless axis is -1. Use set_shape.")
     axis = normalize_axis(axis, len(x.dims))
     order = [*(i for i in range(len(x.dims)) if i != axis), axis]
-    result = lfilter(
-        b, a, ops.Transpose(x, order), -1, ops.Transpose(*state, order) if state else None
-    )
-    back = np.argsort(order)
-    return tuple(ops.Transpose(y, back) for y in result) if state else ops.Transpose(result, back)
+    x, back = ops.Transpose(x, order), np.argsort(order)
+    if zi is None:
+        return ops.Transpose(filter_op(b, a, x), back)
+    y, state = _resume(b, a, x, ops.Transpose(convert_to_tensor(zi, x.dtype), order))
+    return ops.Transpose(y, back), ops.Transpose(state, back)
 
 
 def _resume(b: Tensor, a: Tensor, x: Tensor, zi: Tensor) -> tuple[Tensor, Tensor]:
