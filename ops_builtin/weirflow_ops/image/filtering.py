@@ -123,7 +123,7 @@ _FILTERS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
     "mitchellcubic": (2, lambda x: _cubic(x, 1 / 3, 1 / 3)),
 }
 _PLACEMENT = f"""scale: float32, translation: float32, *,
-    kernel_type: {set(_FILTERS)} = 'lanczos3', antialias: bool = True"""
+    kernel_type: {{{repr(list(_FILTERS))[1:-1]}}} = 'lanczos3', antialias: bool = True"""
 
 
 def _filter_taps(
