@@ -104,7 +104,8 @@ def test_a_name_claimed_twice_is_an_error_that_names_both(site):
 
 def test_a_script_may_redefine_its_own_op_but_no_other(site):
     printed = site.run(
-        f"{DOUBLE}\nops.Double(1.0)\n{DOUBLE.replace('2 *', '3 *')}\nprint(float(ops.Double(1.0)))\n"
+        f"{DOUBLE}\nops.Double(1.0)\n{DOUBLE.replace('2 *', '3 *')}\n"
+        "print(float(ops.Double(1.0)))\n"
         "attempt(lambda: op('MatMul(x: float32) -> y: float32')(lambda node: None))"
     )
     assert printed.startswith("3.0\nConflictError Both weirflow (weirflow_ops.")

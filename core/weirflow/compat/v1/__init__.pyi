@@ -1,8 +1,10 @@
 from weirflow import *
+from weirflow.compat.v1 import debugging as debugging
 from weirflow.compat.v1 import image as image
 from weirflow.compat.v1 import linalg as linalg
 from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
+from weirflow.compat.v1 import random as random
 from weirflow.compat.v1 import spectral as spectral
 from weirflow.compat.v1 import strings as strings
 from weirflow.frontend.cond import cond_v1 as _cond_
