@@ -6,7 +6,9 @@ from weirflow import debugging as debugging
 from weirflow import dtypes as dtypes
 from weirflow import errors as errors
 from weirflow import extend as extend
+from weirflow import graph_util as graph_util
 from weirflow import image as image
+from weirflow import io as io
 from weirflow import linalg as linalg
 from weirflow import math as math
 from weirflow import nest as nest
@@ -16,6 +18,9 @@ from weirflow import signal as signal
 from weirflow import strings as strings
 from weirflow import testing as testing
 from weirflow.extend._headers import get_include as get_include
+from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
+from weirflow.formats.tensor_protos import make_ndarray as make_ndarray
+from weirflow.formats.tensor_protos import make_tensor_proto as make_tensor_proto
 from weirflow.frontend.cond import cond as cond
 from weirflow.frontend.cond import switch_case as switch_case
 from weirflow.frontend.conversion import constant as constant

@@ -13,6 +13,10 @@ OPS = {
     "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
     "fused": "_Fused",
+    "legacy_arrays": "TensorArrayV3 TensorArrayGradV3 TensorArrayWriteV3 TensorArrayScatterV3 "
+    "TensorArraySplitV3 TensorArrayReadV3 TensorArrayGatherV3 TensorArrayConcatV3 "
+    "TensorArraySizeV3 TensorArrayCloseV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 _NewArray "
+    "_ArrayItems _ArrayAdd",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
     "callbacks": "EagerPyFunc",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "

@@ -1,5 +1,7 @@
 from weirflow import *
 from weirflow.compat.v1 import debugging as debugging
+from weirflow.compat.v1 import gfile as gfile
+from weirflow.compat.v1 import graph_util as graph_util
 from weirflow.compat.v1 import image as image
 from weirflow.compat.v1 import linalg as linalg
 from weirflow.compat.v1 import math as math
@@ -7,6 +9,10 @@ from weirflow.compat.v1 import nn as nn
 from weirflow.compat.v1 import random as random
 from weirflow.compat.v1 import spectral as spectral
 from weirflow.compat.v1 import strings as strings
+from weirflow.formats.messages import AttrValue as AttrValue
+from weirflow.formats.messages import GraphDef as GraphDef
+from weirflow.formats.messages import NameAttrList as NameAttrList
+from weirflow.formats.messages import NodeDef as NodeDef
 from weirflow.frontend.cond import cond_v1 as _cond_
 from weirflow.frontend.random_keys import set_seed as _set_random_seed_
 from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_

@@ -1,0 +1,3 @@
+from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
+from weirflow.formats.graph_util import extract_sub_graph as extract_sub_graph
+from weirflow.formats.graph_util import remove_training_nodes as remove_training_nodes

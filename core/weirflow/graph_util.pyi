@@ -1,0 +1,1 @@
+from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def

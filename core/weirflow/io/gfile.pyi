@@ -1,0 +1,11 @@
+from weirflow.formats.gfile import GFile as GFile
+from weirflow.formats.gfile import copy as copy
+from weirflow.formats.gfile import exists as exists
+from weirflow.formats.gfile import glob as glob
+from weirflow.formats.gfile import isdir as isdir
+from weirflow.formats.gfile import join as join
+from weirflow.formats.gfile import listdir as listdir
+from weirflow.formats.gfile import makedirs as makedirs
+from weirflow.formats.gfile import remove as remove
+from weirflow.formats.gfile import rename as rename
+from weirflow.formats.gfile import rmtree as rmtree

@@ -1,0 +1,9 @@
+CREATE: object
+WRITE: object
+ADD_ALL: object
+READ: object
+SIZE: object
+READ_ALL: object
+GRADIENT: object
+PUSH: object
+POP: object
