@@ -73,7 +73,9 @@ def write_attr(value: Any, attribute: Attribute, message: Any) -> None:
         message.list.SetInParent()
     for item in value if attribute.is_list else [value]:
         if field in ("shape", "tensor", "func"):
-            part = getattr(message.list, field).add() if attribute.is_list else getattr(message, field)
+            part = (
+                getattr(message.list, field).add() if attribute.is_list else getattr(message, field)
+            )
             if field == "shape":
                 tensor_protos.write_dims(item, part)
             elif field == "tensor":

@@ -96,7 +96,9 @@ def _truth(value: Tensor) -> Tensor:
     """TensorFlow's rule: a scalar is true unless zero or empty, and other tensors unless empty."""
     if value.dims:
         return ops.NotEqual(ops.Size(value), 0)
-    return as_predicate(ops.NotEqual(value, b"") if value.dtype is dtypes.string else value, "The test")
+    return as_predicate(
+        ops.NotEqual(value, b"") if value.dtype is dtypes.string else value, "The test"
+    )
 
 
 def _while(library: Library, call: Call, attrs: Attrs, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -103,7 +103,9 @@ def _all_or_nothing(graph: Graph) -> Iterator[None]:
 class _TopLevel(NodeBuilder):
     """Builds the GraphDef's own nodes, each of which must be found by its name afterwards."""
 
-    def __init__(self, source: Source, entries: Sequence[Entry], input_map: Mapping[str, Any]) -> None:
+    def __init__(
+        self, source: Source, entries: Sequence[Entry], input_map: Mapping[str, Any]
+    ) -> None:
         super().__init__(source)
         # Every name is claimed first, so that no helper or inlined node can take it.
         taken, scope = self.graph.root._name_counts, self.graph._scope
@@ -156,5 +158,7 @@ class _TopLevel(NodeBuilder):
 
     def element(self, name: str) -> Any:
         if node_name(name) not in self.built:
-            raise InvalidGraphError(f"return_elements names {name!r}, which is not in the GraphDef.")
+            raise InvalidGraphError(
+                f"return_elements names {name!r}, which is not in the GraphDef."
+            )
         return self.tensor(name) if ":" in name else self.built[node_name(name)].nodes[0]

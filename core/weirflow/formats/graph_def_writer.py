@@ -96,7 +96,9 @@ class _Writer:
             if (attribute := declared.get(key)) is None:
                 continue
             if attribute.kind == "object":
-                raise UnimplementedError(f"{op} {name!r} holds a Python object, as no GraphDef can.")
+                raise UnimplementedError(
+                    f"{op} {name!r} holds a Python object, as no GraphDef can."
+                )
             value = np.asarray(value) if attribute.kind == "tensor" else value
             write_attr(value, attribute, message.attr[key])
         return self._outputs(name, arguments)
@@ -164,7 +166,9 @@ class _Writer:
             return self.add(node.type, name, inputs, **attrs)
         items, indices, third = inputs
         if attrs["Tindices"] is not dtypes.int32:
-            indices = self.helper("Cast", name, [indices], SrcT=attrs["Tindices"], DstT=dtypes.int32)
+            indices = self.helper(
+                "Cast", name, [indices], SrcT=attrs["Tindices"], DstT=dtypes.int32
+            )
         if node.type == "_ListTake":
             op = "TensorListGetItem" if is_one else "TensorListGather"
             return self.add(op, name, [items, indices, third], element_dtype=attrs["element_dtype"])
@@ -189,7 +193,9 @@ class _Writer:
             results = [function.reference(tensor) for tensor in graph.outputs]
             if graph is body:
                 one, wide = function.constant(name, 1, dtypes.int64), dtypes.int64
-                results.append(function.helper("AddV2", name, [function.reference(index), one], T=wide))
+                results.append(
+                    function.helper("AddV2", name, [function.reference(index), one], T=wide)
+                )
                 for items, tensor in zip(function.arguments[count + 1 :], saved, strict=False):
                     pushed = [items, function.reference(tensor)]
                     op = "TensorListPushBack"
@@ -233,7 +239,12 @@ class _Function(_Writer):
     """A branch, condition or body as a FunctionDef. Parameters that it never uses may be None."""
 
     def __init__(
-        self, outer: _Writer, name: str, graph: Graph, parameters: Sequence[Any], kinds: Sequence[Any]
+        self,
+        outer: _Writer,
+        name: str,
+        graph: Graph,
+        parameters: Sequence[Any],
+        kinds: Sequence[Any],
     ) -> None:
         library = outer._graph_def.library
         self._message = library.function.add()

@@ -66,7 +66,9 @@ class NodeBuilder:
                     self.built[entry.name] = self.add(entry)
             except (TypeError, ValueError, InvalidArgumentError) as error:
                 named = str(error).startswith(f"{entry.op} '")
-                raise InvalidGraphError(str(error) if named else f"{entry.label}: {error}") from None
+                raise InvalidGraphError(
+                    str(error) if named else f"{entry.label}: {error}"
+                ) from None
         for entry, merge in self._back_edges:
             merge.inputs = [self.graph.take(self.tensor(each)) for each in entry.inputs]
             if any(tensor.dtype is not merge.attrs["T"] for tensor in merge.inputs):
@@ -97,7 +99,9 @@ class NodeBuilder:
         if (match := _REFERENCE.fullmatch(reference)) and (built := self.built.get(match[1])):
             outputs, index = built.outputs, int(match[3] or 0)
             if match[2] and built.output_names:
-                outputs = [y for y, own in zip(outputs, built.output_names, strict=True) if own == match[2]]
+                outputs = [
+                    y for y, own in zip(outputs, built.output_names, strict=True) if own == match[2]
+                ]
             elif match[2] and len(outputs) > 1 and isinstance(built.nodes[0], Operation):
                 outputs = _named_outputs(built, match[2])
             if index < len(outputs):
@@ -112,12 +116,16 @@ class NodeBuilder:
         handles = self.source.handles
         if handles and entry.controls:  # A reference is read when its user runs, not before.
             first = int(op in old_ops.VARIABLE_OPS)
-            inputs[first:] = [old_ops.read(handles[x]) if x in handles else x for x in inputs[first:]]
+            inputs[first:] = [
+                old_ops.read(handles[x]) if x in handles else x for x in inputs[first:]
+            ]
         if op in FUNCTIONAL_OPS or op in self.source.library.functions:
             return self.add_call(entry, attrs, inputs)
         if op in old_ops.VARIABLE_OPS:
             name = self.full_name(entry)
-            y: Any = old_ops.add_variable_op(op, attrs, inputs, handles, name, lambda: self.take_name(entry))
+            y: Any = old_ops.add_variable_op(
+                op, attrs, inputs, handles, name, lambda: self.take_name(entry)
+            )
             return Built([y], [y.op])
         definition = catalog.lookup(op)
         values = self._checked_attrs(definition, attrs, inputs)
@@ -127,7 +135,9 @@ class NodeBuilder:
     def _attributes(self, entry: Entry) -> Mapping[str, Any]:
         attrs, defaults = entry.message.attr, self.source.defaults
         if self._bindings:
-            attrs = {key: self._bindings.get(value.placeholder, value) for key, value in attrs.items()}
+            attrs = {
+                key: self._bindings.get(value.placeholder, value) for key, value in attrs.items()
+            }
         if defaults and (op := catalog.find(entry.op)):
             attrs = {
                 key: value
@@ -157,7 +167,9 @@ class NodeBuilder:
         """Its back edges are joined last. They may bring any shape."""
         known = [each for each in entry.inputs if each.partition(":")[0] in self.built]
         if not known:
-            raise ValueError("All its inputs come from the iteration before, so it is on a cycle with no way in.")
+            raise ValueError(
+                "All its inputs come from the iteration before, so it is on a cycle with no way in."
+            )
         merge, inputs = catalog.ops.Merge, [self.tensor(known[0])] * len(entry.inputs)
         attrs = self._checked_attrs(merge, messages, inputs)
         value, index = merge._infer(inputs, attrs)
@@ -189,7 +201,9 @@ class NodeBuilder:
         body = NodeBuilder(self.source, bindings)
         try:
             if len(arguments) != len(signature.input_arg):
-                raise ValueError(f"It takes {len(signature.input_arg)} inputs, not {len(arguments)}.")
+                raise ValueError(
+                    f"It takes {len(signature.input_arg)} inputs, not {len(arguments)}."
+                )
             for parameter, tensor in zip(signature.input_arg, arguments, strict=True):
                 if parameter.type and read_dtype(parameter.type) is not tensor.dtype:
                     raise ValueError(f"{parameter.name!r} cannot be {tensor.dtype.name}.")

@@ -78,7 +78,9 @@ def _needs(entry: Entry, entries: dict[str, Entry], given: Collection[str]) -> l
             if not (entry.op in _MERGE_OPS and is_data and entries[name].op in BACK_EDGE_OPS):
                 needs.append(name)
         elif name not in given:
-            raise InvalidGraphError(f"{entry.label} takes {reference!r}, but there is no such node.")
+            raise InvalidGraphError(
+                f"{entry.label} takes {reference!r}, but there is no such node."
+            )
     return needs[::-1]
 
 

@@ -15,7 +15,14 @@ from weirflow.registry import catalog
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 # Ops that are often left without a consumer, though nobody wants their values.
-_LEFTOVERS = {*_PLACEHOLDERS, *old_ops.VARIABLE_OPS, "Const", "Switch", "Exit", "VarIsInitializedOp"}
+_LEFTOVERS = {
+    *_PLACEHOLDERS,
+    *old_ops.VARIABLE_OPS,
+    "Const",
+    "Switch",
+    "Exit",
+    "VarIsInitializedOp",
+}
 
 
 def _all_nodes(graph_def: Any) -> Iterator[Any]:

@@ -71,7 +71,9 @@ def tensor_array(node: Node) -> list[Kind]:
 @tensor_array.composite
 def _(node: Node) -> tuple[Tensor, float]:
     shape, grows = shape_argument(node.attrs["element_shape"]), node.attrs["dynamic_size"]
-    return new_array(node.inputs[0], shape, grows=grows, is_stack=False, dtype=node.attrs["dtype"]), 0.0
+    return new_array(
+        node.inputs[0], shape, grows=grows, is_stack=False, dtype=node.attrs["dtype"]
+    ), 0.0
 
 
 @op(

@@ -254,8 +254,9 @@ list_take.native(list_kernels.TAKE_OR_ZEROS, when=lambda attrs: not attrs["stric
 
 
 @op(
-    """TensorListGetItem(input_handle: variant, index: int32, element_shape: int32, *,
-                         element_dtype: type) -> item: element_dtype"""
+    """TensorListGetItem(input_handle: variant, index: int32, element_shape: Tshape, *,
+                         element_dtype: type) -> item: element_dtype""",
+    types={"Tshape": INDICES},
 )
 def list_get_item(node: Node) -> Kind:
     """One item of a list."""

@@ -249,7 +249,8 @@ def gradients(
         if any(node.type in PRIMITIVES or node.type.startswith("TensorArray") for node in steps):
             from weirflow.transforms.raising import differentiable_view
 
-            targets = differentiable_view(targets, sources)
+            targets = differentiable_view(targets, [*sources, *stops])
+            sources, stops = ([graph._substitutes.get(x, x) for x in each] for each in (sources, stops))
             steps = ancestors(targets)
         seeds = _seeds(targets, None if grad_ys is None else _listed(grad_ys))
         return _filled(backpropagate(steps, seeds, sources, stops), sources, unconnected_gradients)

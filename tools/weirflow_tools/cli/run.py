@@ -51,6 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
     names = arguments.fetch or [node.name for node in likely_outputs(graph_def)]
     if not names:
         raise CommandError("The graph has no obvious output. Name one with --fetch.")
+    for node in graph_def.node:  # They name the devices of the machine that wrote the graph.
+        node.ClearField("device")
     with wf.Graph().as_default() as graph:
         wf.import_graph_def(graph_def, name="")
     fetches = {name: _find_tensor(graph, name) for name in names}

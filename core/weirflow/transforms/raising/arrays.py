@@ -78,7 +78,9 @@ class ListArrays:
         dims, grow = array["element_shape"], array["dynamic_size"]
         dtype = node.attrs.get("dtype") or node.attrs.get("T") or array["dtype"]
         if dtype is not array["dtype"]:
-            raise ValueError(f"{node.label} uses {dtype.name} in an array of {array['dtype'].name}.")
+            raise ValueError(
+                f"{node.label} uses {dtype.name} in an array of {array['dtype'].name}."
+            )
         typed = {"element_dtype": dtype, "name": name}
         match node.type, inputs:
             case "TensorArrayV3", [size]:
@@ -86,7 +88,9 @@ class ListArrays:
             case "TensorArrayWriteV3" | "TensorArrayScatterV3", [_, indices, values, items]:
                 return [ops._ListWrite(items, indices, values, grow=grow, name=name)]
             case "TensorArraySplitV3", [_, values, lengths, items]:
-                return [ops.TensorListAdd(items, ops.TensorListSplit(values, -1, lengths), name=name)]
+                return [
+                    ops.TensorListAdd(items, ops.TensorListSplit(values, -1, lengths), name=name)
+                ]
             case "TensorArrayReadV3", [_, index, items]:
                 return [ops.TensorListGetItem(items, index, shape_argument(dims), **typed)]
             case "TensorArrayGatherV3", [_, indices, items]:

@@ -53,7 +53,11 @@ class Builder(Replay):
         return type(step) is Step and step.node.is_stateful and step.node not in self.arrays.creator
 
     def build(
-        self, frame: Frame, steps: Sequence[Step], known: Mapping[Value, bool], wanted: Iterable[Value]
+        self,
+        frame: Frame,
+        steps: Sequence[Step],
+        known: Mapping[Value, bool],
+        wanted: Iterable[Value],
     ) -> list[Any]:
         """Build the steps where the `known` predicates hold, and give the `wanted` values."""
         users: dict[Value, list[Step | None]] = defaultdict(list, {y: [None] for y in wanted})
@@ -67,7 +71,11 @@ class Builder(Replay):
         graph = get_default_graph()
         with graph.attributed_to(None), graph.device(None):
             for item in schedule(steps, known, part.frame.maker):
-                node = (item.choices or item.steps)[0].node if isinstance(item, Branching) else item.node
+                node = (
+                    (item.choices or item.steps)[0].node
+                    if isinstance(item, Branching)
+                    else item.node
+                )
                 graph._origin, graph._device = node.origin, node.device
                 try:
                     if isinstance(item, Branching):
@@ -144,9 +152,13 @@ class Builder(Replay):
         self, part: _Part, branching: Branching, known: Mapping[Value, bool], name: str
     ) -> None:
         predicate, steps, choices = branching
-        sides = [[s for s in steps if dict(s.guard or ())[predicate] is side] for side in (False, True)]
+        sides = [
+            [s for s in steps if dict(s.guard or ())[predicate] is side] for side in (False, True)
+        ]
         graphs = [
-            trace_branch(functools.partial(self._build_all, part, own, {**known, predicate: side}))[0]
+            trace_branch(functools.partial(self._build_all, part, own, {**known, predicate: side}))[
+                0
+            ]
             for side, own in zip((False, True), sides, strict=True)
         ]
         inside = {*steps, *choices}
@@ -201,7 +213,9 @@ class Builder(Replay):
         )
         return run(ending, {predicate: not going}, leaving, final)
 
-    def _parts(self, frame: Frame, advancing: Sequence[Value], leaving: Sequence[Value]) -> list[Any]:
+    def _parts(
+        self, frame: Frame, advancing: Sequence[Value], leaving: Sequence[Value]
+    ) -> list[Any]:
         """The steps of a loop's condition, of its body, and of what runs once as it ends.
         A step that does not hang on the test is built in each part that needs its value."""
         assert frame.test is not None
@@ -217,5 +231,7 @@ class Builder(Replay):
         for step in effects:
             is_early = step.guard is not None and predicate not in dict(step.guard)
             if is_early and (step in later or step not in tested):
-                refuse(step.node, "it has an effect and runs with the loop's test, but not only for it")
+                refuse(
+                    step.node, "it has an effect and runs with the loop's test, but not only for it"
+                )
         return parts

@@ -249,7 +249,9 @@ class _StepBuilder:
         guards = self.frame.guards
         tests = {value: dict(guards[value] or ()) for value in values}
         for predicate in tests[values[0]]:
-            sides = [[x for x in values if tests[x].get(predicate) is side] for side in (False, True)]
+            sides = [
+                [x for x in values if tests[x].get(predicate) is side] for side in (False, True)
+            ]
             if all(sides) and sum(map(len, sides)) == len(values):
                 break
         else:
@@ -276,7 +278,9 @@ class _StepBuilder:
             deciding = [guards[enter] for enter in inner.enters if enter in tested]
         certain = all_of(deciding)
         for enter, own in guards.items():
-            if certain is not None and (own is None or not dict(own).items() <= dict(certain).items()):
+            if certain is not None and (
+                own is None or not dict(own).items() <= dict(certain).items()
+            ):
                 refuse(enter, "it can be dead while the rest of its frame runs")
         if inner.test is None:
             _expect_guard(inner, inner.exits, (), "it is not always live")
@@ -298,7 +302,9 @@ def _find_test(frame: Frame) -> None:
         refuse(advances[0], "it does not hang on one test")
     frame.test = predicate, side = guard[0]
     _expect_guard(frame, advances, guard, "it does not hang on the loop's test alone")
-    _expect_guard(frame, frame.exits, ((predicate, not side),), "it can be live before the loop ends")
+    _expect_guard(
+        frame, frame.exits, ((predicate, not side),), "it can be live before the loop ends"
+    )
     indices = {merge.outputs[1] for merge, _, _ in frame.variables}
     for step in frame.steps:
         if not indices.isdisjoint(step.inputs):
