@@ -86,8 +86,8 @@ def _(node: Node, batched: Sequence[bool]) -> Any:
 @sparse_cross_entropy_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(3, 4), [0, 3, 1])
-    yield Sample(draw(2, 21), np.int64([20, 5]))
-    yield Sample(draw(0, 3), np.int32([]))
+    yield Sample(draw(2, 21), np.array([20, 5], np.int64))
+    yield Sample(draw(0, 3), np.array([], np.int32))
     yield Sample(draw.array([[200, 0, -200], [0, -np.inf, 1]]), [2, 0], gradient=False)
     for wrong in ([0, 3], [-1, 0], [0], [[0, 0]]):
         yield Sample(draw(2, 3), wrong, fails=True)

@@ -184,10 +184,11 @@ def _samples(definition: Op, suffix: str, inputs: str, draw: Draw) -> Iterator[S
     """Each letter of `inputs` is one: x or y for that shape, or s for the shape of x itself."""
     for shape, attrs in _cases(definition, suffix):
         shapes = {"x": shape, "y": Window(attrs).pooled(shape)}
-        values = [np.int32(shape) if key == "s" else draw(*shapes[key]) for key in inputs]
+        values = [np.array(shape, np.int32) if key == "s" else draw(*shapes[key]) for key in inputs]
         yield Sample(*values, **attrs)
     yield Sample(*values[:-1], values[-1][0], fails=True, **attrs)
-    yield Sample(*values, fails=True, **attrs | {"strides": (0,) * len(shape)})
+    attrs["strides"] = (0,) * len(shape)
+    yield Sample(*values, fails=True, **attrs)
 
 
 def _for_kernel(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def _samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(3, 1000, low=-30, high=30), gradient=False)
     special = [[200, 0, -200], [0, -np.inf, 1], [1, np.nan, 0], [np.inf, 0, 0], [-np.inf] * 3]
     yield Sample(draw.array(special), gradient=False)
-    yield Sample(draw.array(np.tile(special, 7)), gradient=False)
+    yield Sample(np.tile(draw.array(special), 7), gradient=False)
     yield Sample(draw(), fails=True)
 
 

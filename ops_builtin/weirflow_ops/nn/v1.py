@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from weirflow.extend import Tensor, convert_to_tensor, ops
-from weirflow_ops.nn import layers, losses, pools, statistics
+from weirflow.extend import Tensor, convert_to_tensor, int64, ops
+from weirflow_ops.nn import layers, losses, max_pool_variants, pools, statistics
 from weirflow_ops.nn import softmax as softmaxes
 from weirflow_ops.reductions.axes import either
 
@@ -85,6 +85,24 @@ def avg_pool(
     """The mean of each window, for a batch of images."""
     images = either(value=value, input=input)
     return pools.avg_pool2d(images, ksize, strides, padding, data_format, name)
+
+
+def max_pool_with_argmax(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    Targmax: Any = None,
+    name: str | None = None,
+    output_dtype: Any = None,
+    include_batch_in_index: bool = False,
+) -> Any:
+    """The `output` of `max_pool`, and in `argmax` the flat index of each maximum."""
+    dtype = either(Targmax=Targmax, output_dtype=output_dtype) or int64
+    return max_pool_variants.max_pool_with_argmax(
+        input, ksize, strides, padding, data_format, dtype, include_batch_in_index, name
+    )
 
 
 def pool(

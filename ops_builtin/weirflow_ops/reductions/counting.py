@@ -129,7 +129,7 @@ def _bincount_samples(draw: Draw) -> Iterator[Sample]:
     yield Sample([1, 1, 4, 0], 3, draw(4))
     yield Sample([[1, 1], [2, 0]], 3, draw(2, 2))
     yield Sample([1, 1, 4, 0], 6, draw(0))
-    yield Sample(np.int32([]), 0, draw(0))
+    yield Sample(np.array([], np.int32), 0, draw(0))
     yield Sample([-1], 2, draw(1), fails=True)
     yield Sample([1, 0], 2, draw(3), fails=True)
 
@@ -155,7 +155,7 @@ def _(values: np.ndarray, size: np.ndarray, weights: np.ndarray, *, binary_outpu
     bins = np.empty((*values.shape[:-1], int(size)), weights.dtype)
     for row in np.ndindex(values.shape[:-1]):
         if binary_output:
-            bins[row] = _count(values[row], size, np.int64([])) > 0
+            bins[row] = _count(values[row], size, np.array([], np.int64)) > 0
         else:
             bins[row] = _count(values[row], size, weights[row] if weights.size else weights)
     return bins
@@ -164,7 +164,7 @@ def _(values: np.ndarray, size: np.ndarray, weights: np.ndarray, *, binary_outpu
 @dense_bincount_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
     yield from _bincount_samples(draw)
-    yield Sample(np.int64([[1, 1], [2, 0]]), np.int64(3), draw(0), binary_output=True)
+    yield Sample(np.array([[1, 1], [2, 0]], np.int64), np.int64(3), draw(0), binary_output=True)
 
 
 def unique(x: Any, out_idx: Any = int32, name: str | None = None) -> Any:

@@ -65,7 +65,7 @@ def _reduction(name: str, summary: str, dtypes: Any = None) -> Op:
 def _number_samples(draw: Draw) -> Iterator[Sample]:
     for axes in (0, -1, [0, 2], [1, 2], [2, 1, 0], []):
         yield Sample(draw(2, 3, 2), axes)
-    yield Sample(draw(2, 3, 2), np.int64([0, -1]), keep_dims=True)
+    yield Sample(draw(2, 3, 2), np.array([0, -1], np.int64), keep_dims=True)
     yield Sample(draw(), [])
     yield Sample(draw(0, 2), 0, gradient=False)
     yield Sample(draw(0, 2), 1)

@@ -107,7 +107,7 @@ def _(predictions: np.ndarray, targets: np.ndarray, k: np.ndarray) -> np.ndarray
 
 @in_top_k_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
-    scores = np.float32([[1, 3, 2], [2, 2, 2], [1, np.nan, 0], [0, 1, 2]])
+    scores = np.array([[1, 3, 2], [2, 2, 2], [1, np.nan, 0], [0, 1, 2]], np.float32)
     for k in (0, 1, 2):
         yield Sample(scores, draw.array([2, 1, 0, 3]), draw.array(k))
     yield Sample(scores[:0], draw.array([]), draw.array(1))
@@ -126,7 +126,7 @@ in_top_k_v1_op.no_gradient()
 
 @in_top_k_v1_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
-    yield Sample(np.float32([[1, 3, 2], [3, 2, 1]]), draw.array([2, 2]), k=2)
+    yield Sample(np.array([[1, 3, 2], [3, 2, 1]], np.float32), draw.array([2, 2]), k=2)
 
 
 def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) -> Tensor:

@@ -87,10 +87,10 @@ def _batch(node: Node, batched: Sequence[bool]) -> Any:
 
 def _samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(5, 2), [2, 0, 2, -1, 0], 3)
-    yield Sample(draw(2, 2), np.int64([[1, 0], [1, 1]]), 2)
+    yield Sample(draw(2, 2), np.array([[1, 0], [1, 1]], np.int64), 2)
     yield Sample(draw(3, 37), [3, 0, 3], np.int64(4), gradient=False)
     yield Sample(draw(2), 0, 1)
-    yield Sample(draw(0, 2), np.int32([]), 0)
+    yield Sample(draw(0, 2), np.array([], np.int32), 0)
     yield Sample(draw(2), [0, 2], 2, fails=True)
     yield Sample(draw(2), [0, 1, 1], 2, fails=True)
     yield Sample(draw(2), [0, 1], -1, fails=True)

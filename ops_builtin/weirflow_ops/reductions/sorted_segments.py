@@ -75,8 +75,8 @@ def _sorted(kind: str, dtypes: Sequence[DType], combine: np.ufunc, gradient: Any
 
 def _samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(4, 2), [0, 0, 1, 1])
-    yield Sample(draw(3), np.int64([1, 3, 3]))
-    yield Sample(draw(0, 2), np.int32([]))
+    yield Sample(draw(3), np.array([1, 3, 3], np.int64))
+    yield Sample(draw(0, 2), np.array([], np.int32))
     for wrong in ([1, 0], [-1, 0], [0], [[0, 0]]):
         yield Sample(draw(2), wrong, fails=True)
 

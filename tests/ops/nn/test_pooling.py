@@ -95,3 +95,11 @@ def test_explicit_padding_dilations_and_channels():
 def test_bad_windows(arguments, words):
     with pytest.raises((ValueError, wf.errors.InvalidArgumentError), match=words):
         wf.nn.max_pool2d(wf.ones([2, 4, 4, 1]), *arguments)
+
+
+@pytest.mark.parametrize(("include_batch", "expected"), [(False, [3, 0]), (True, [3, 4])])
+def test_positions_of_maxima(include_batch, expected):
+    x = np.float32([1, 2, 3, 4, 9, 9, 7, 6]).reshape(2, 2, 2, 1)
+    found = wf.nn.max_pool_with_argmax(x, 2, 2, "VALID", include_batch_in_index=include_batch)
+    assert_array_equal(np.ravel(found.output), [4, 9])
+    assert_array_equal(np.ravel(found.argmax), expected)

@@ -21,6 +21,7 @@ from weirflow_ops.nn.v1 import dropout as dropout
 from weirflow_ops.nn.v1 import embedding_lookup as embedding_lookup
 from weirflow_ops.nn.v1 import log_softmax as log_softmax
 from weirflow_ops.nn.v1 import max_pool as max_pool
+from weirflow_ops.nn.v1 import max_pool_with_argmax as max_pool_with_argmax
 from weirflow_ops.nn.v1 import moments as moments
 from weirflow_ops.nn.v1 import pool as pool
 from weirflow_ops.nn.v1 import relu_layer as relu_layer
