@@ -85,7 +85,7 @@ def a_branch_that_fails_only_for_the_first_value_of_a_counter(n):
     for i in wf.range(n):
         if i > 0:
             mean = 6 / count
-        count += 1
+        count += 2
     return mean
 
 

@@ -160,7 +160,7 @@ def _children(value: Any) -> Any:
 
 def _layout(value: Any) -> Any:
     container = nest.container_of(value, expand_composites=True)
-    return container and (type(value), list(container.keys(value)))
+    return container and (type(value), getattr(value, "_dtype", None), list(container.keys(value)))
 
 
 def _kind_of(value: Any) -> Kind | None:

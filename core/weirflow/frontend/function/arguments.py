@@ -15,7 +15,7 @@ import numpy as np
 from weirflow.frontend import nest
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.variables import Variable
-from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, format_dims
+from weirflow.ir.shapes import are_compatible, as_dims, format_dims
 from weirflow.ir.specs import Kind, TensorSpec, common_kind
 from weirflow.ir.tensor import Tensor
 
@@ -95,17 +95,15 @@ def _dtypes(kind: Kind) -> tuple[Any, ...]:
     return kind.dtype, kind.element and kind.element.dtype
 
 
-def _dims_fit(dims: Dims, general: Dims, maybe: bool) -> bool:
-    return are_compatible(dims, general) if maybe else common_dims(dims, general) == general
-
-
 def leaf_fits(leaf: LeafType, general: LeafType, maybe: bool = False) -> bool:
     """Whether a leaf of the first type may stand where the second was traced."""
     if not (isinstance(leaf, Kind) and isinstance(general, Kind)):
         return leaf == general
-    if _dtypes(leaf) != _dtypes(general) or not _dims_fit(leaf.dims, general.dims, maybe):
+    if _dtypes(leaf) != _dtypes(general):
         return False
-    return not (leaf.element and general.element) or leaf_fits(leaf.element, general.element, maybe)
+    if maybe and leaf.element is None:
+        return are_compatible(leaf.dims, general.dims)
+    return common_kind(leaf, general) == general
 
 
 def describe(leaf: LeafType) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ from weirflow.ir.shapes import TensorShape
 from weirflow.ir.specs import Kind, TensorSpec
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
+from weirflow.runtime.dispatch import current
 
 Repack = Callable[[list[Tensor]], Any]
 
@@ -53,6 +55,9 @@ class ConcreteFunction:
         self._specs = self._signature_specs(arguments)
         self._run: Callable[[list[Tensor]], list[Tensor]] = GraphFunction(graph)
         self._repack = _repacker(self.structured_outputs, leaves)
+        # An earlier trace that made variables. It serves the first call, which may set them.
+        self._first: ConcreteFunction | None = None
+        self._first_call = threading.RLock()
 
     def _stand_ins(self, graph: Any, arguments: Arguments) -> dict[str, Any]:
         """The arguments with an input of the graph in place of each tensor and variable."""
@@ -127,6 +132,10 @@ class ConcreteFunction:
 
     def _call(self, arguments: Arguments) -> Any:
         """Run it on arguments that fit, checking at run time the sizes that are not known yet."""
+        if self._first is not None:
+            with self._first_call:
+                if self._first is not None:
+                    return self._call_first(self._first, arguments)
         tensors = arguments.tensors
         for number, (tensor, expected) in enumerate(zip(tensors, self.graph.inputs, strict=True)):
             if (tensor.dims is None or None in tensor.dims) and not tensor.shape.is_subtype_of(
@@ -134,6 +143,13 @@ class ConcreteFunction:
             ):
                 tensors[number] = ops.EnsureShape(tensor, shape=expected.dims)
         return self._repack(self._run(tensors))
+
+    def _call_first(self, first: ConcreteFunction, arguments: Arguments) -> Any:
+        result = first._call(arguments)
+        self._first = None
+        if (graph := current().graph) is not None:  # The caller must be traced again too.
+            graph.root.created_variables += first.graph.created_variables
+        return result
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:

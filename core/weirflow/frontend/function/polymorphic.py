@@ -93,9 +93,10 @@ class Function:
                 return concrete._repack(concrete._run(list(args)))
             arguments = self._bind(args, kwargs)
             concrete = self._find_or_trace(arguments)
+            result = concrete._call(arguments)
             if not kwargs and None not in key:
                 self._add_shortcut(key, concrete, arguments)
-            return concrete._call(arguments)
+            return result
         except Exception as error:
             hide_our_frames(error)
             raise
@@ -201,6 +202,7 @@ class Function:
                 "each time that it runs, but a wf.function may make variables only once.\n"
                 "Make the variable outside, or keep it and make it only on the first call."
             )
+        later._first = first
         return later
 
     def _warn(self, arguments: Arguments) -> None:
