@@ -66,10 +66,17 @@ def _(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (0 - logs[chosen]).astype(logits.dtype), (np.exp(logs) - chosen).astype(logits.dtype)
 
 
+# Only second derivatives reach `backprop`; zeros for it would cost every first one a softmax.
+sparse_cross_entropy_op.takes_missing_gradients = True
+
+
 @sparse_cross_entropy_op.gradient
-def _(node: Node, dy: Tensor, d_backprop: Tensor) -> Tensor:
-    direct = ops.ExpandDims(dy, 1) * node.outputs[1]
-    return direct + through_softmax(ops.Softmax(node.inputs[0]), d_backprop)
+def _(node: Node, dy: Tensor | None, d_backprop: Tensor | None) -> Tensor | None:
+    direct = None if dy is None else ops.ExpandDims(dy, 1) * node.outputs[1]
+    if d_backprop is None:
+        return direct
+    indirect = through_softmax(ops.Softmax(node.inputs[0]), d_backprop)
+    return indirect if direct is None else direct + indirect
 
 
 @sparse_cross_entropy_op.batching
