@@ -47,6 +47,19 @@ class Replay:
         """Those of the graph's nodes that are to be copied."""
         return graph.nodes
 
+    def saved_by(self, node: Operation) -> list[SymbolicTensor]:
+        """Those of the tensors that an If or While saves which its copy is to give."""
+        return list(node.attrs["saved"])
+
+    def _with_saved(
+        self, node: Operation, saved: Sequence[SymbolicTensor], outputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """Note which of the node's outputs the last of these stand for, and return the others."""
+        count = len(outputs) - len(saved)
+        for inner, output in zip(saved, outputs[count:], strict=True):
+            self.values[node.outputs[node.attrs["saved"][inner]]] = output
+        return list(outputs[:count])
+
     def run(self, nodes: Iterable[Operation]) -> None:
         target, values = get_default_graph(), self.values
         with target.attributed_to(None):
@@ -55,7 +68,7 @@ class Replay:
                 inputs = [values.get(tensor, tensor) for tensor in node.inputs]
                 count = len(target.nodes)
                 if node.control_inputs:
-                    with target.control_dependencies(self._controls(node)):
+                    with target.control_dependencies(self.copies_of(node.control_inputs)):
                         outputs = self.emit(node, inputs)
                 else:
                     outputs = self.emit(node, inputs)
@@ -63,13 +76,13 @@ class Replay:
                 if not outputs:
                     self._copies[node] = target.nodes[count:][-1:]
 
-    def _controls(self, node: Operation) -> list[Any]:
-        return [
-            copy
-            for control in node.control_inputs
-            for copy in self._copies.get(control)
-            or [self.values[y] for y in control.outputs if y in self.values]
-        ]
+    def copies_of(self, nodes: Iterable[Operation]) -> list[Operation]:
+        """The new nodes that do the work of these old ones."""
+        copies = []
+        for node in nodes:
+            results = [self.values.get(y) for y in node.outputs]
+            copies += self._copies.get(node) or [y.op for y in results if type(y) is SymbolicTensor]
+        return copies
 
     def emit(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
         """The outputs of one node, given its new inputs."""
@@ -86,7 +99,7 @@ class Replay:
 
     def emit_while(self, node: Operation, inputs: list[Tensor]) -> list[Tensor]:
         cond, body = node.subgraphs
-        count, saved = len(body.outputs), list(node.attrs["saved"])
+        count, saved = len(body.outputs), self.saved_by(node)
 
         def step(index: Tensor, *state: Tensor) -> list[Tensor]:
             results = self.call(body, [index, *state[:count]])
@@ -100,10 +113,10 @@ class Replay:
             parallel_iterations=node.attrs["parallel_iterations"],
             name=node.name,
         )
-        return [*final[:count], trips, *final[count:]]
+        return [*self._with_saved(node, saved, final), trips]
 
     def emit_if(self, node: Operation, inputs: list[Tensor]) -> list[Tensor]:
-        branches, saved = node.subgraphs, list(node.attrs["saved"])
+        branches, saved = node.subgraphs, self.saved_by(node)
         traced = [trace_branch(functools.partial(self.call, branch, ())) for branch in branches]
         for branch, (graph, outputs) in zip(branches, traced, strict=True):
             with graph.as_default():
@@ -111,7 +124,7 @@ class Replay:
                     value = self.value(tensor)
                     outputs.append(value if tensor.graph is branch else stand_in(value._kind))
         graphs, outputs_of_each = zip(*traced, strict=True)
-        return finish_if(inputs[0], graphs, outputs_of_each, node.name)
+        return self._with_saved(node, saved, finish_if(inputs[0], graphs, outputs_of_each, node.name))
 
 
 def stand_in(kind: Kind) -> Tensor:

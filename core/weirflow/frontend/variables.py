@@ -14,7 +14,7 @@ from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, working_in
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
-from weirflow.ir.shapes import Dims, as_dims, common_dims, merge_dims
+from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
@@ -213,7 +213,7 @@ class Variable(Operand):
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
         value = self._own(value)
-        if common_dims(value.dims, self.dims) != self.dims:
+        if are_compatible(value.dims, self.dims) and common_dims(value.dims, self.dims) != self.dims:
             value = ops.EnsureShape(value, shape=self.dims)
         return self._update(ops.AssignVariableOp, value, name=name, read_value=read_value)
 

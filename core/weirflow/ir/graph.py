@@ -173,6 +173,7 @@ class Graph:
         self.nodes: list[Operation] = []
         self.inputs: list[SymbolicTensor] = []
         self.outputs: list[SymbolicTensor] = []
+        self.targets: list[Operation] = []  # They run, as effects do, though nothing uses them.
         self.captures: dict[SymbolicTensor, None] = {}  # An ordered set.
         self.is_stateful = False
 

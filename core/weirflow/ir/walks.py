@@ -37,3 +37,24 @@ def depth(graph: Graph) -> int:
     while graph.parent is not None:
         graph, count = graph.parent, count + 1
     return count
+
+
+def live_nodes(graph: Graph, outputs: Iterable[SymbolicTensor]) -> list[Operation]:
+    """The graph's own nodes that these tensors or its effects need, in order."""
+    found: set[Operation] = set()
+    pending = [*graph.targets, *[tensor.op for tensor in outputs]]
+    if graph.is_stateful:
+        pending += [node for node in graph.nodes if _has_effect(node)]
+    while pending:
+        if (node := pending.pop()) not in found and node.graph is graph:
+            found.add(node)
+            pending += [tensor.op for tensor in node.inputs]
+            pending += node.control_inputs
+    return [node for node in graph.nodes if node in found]
+
+
+_MERE_READS = ("ReadVariableOp", "VarIsInitializedOp", "ResourceGather", "VariableShape")
+
+
+def _has_effect(node: Operation) -> bool:
+    return node.is_stateful and node.type not in _MERE_READS

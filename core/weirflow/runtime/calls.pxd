@@ -8,6 +8,7 @@ cdef enum:
 cdef struct Site:  # The last few Prepared of one node. One thread at a time may use it.
     Prepared* recent[SITE_SIZE]
     int latest
+    bint packs_invariants  # some of them hold on to an input that may change
 
 
 # A call goes through these three, each of which gives a wf_status. Only `run` may be left to

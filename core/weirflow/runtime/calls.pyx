@@ -36,7 +36,7 @@ cdef void forget(Site* site) noexcept nogil:
     for index in range(SITE_SIZE):
         drop_prepared(site.recent[index])
         site.recent[index] = NULL
-    site.latest = 0
+    site.latest, site.packs_invariants = 0, False
 
 
 cdef inline int64_t words_read(Prepared* prepared, Call* call, int index) noexcept nogil:
@@ -100,6 +100,7 @@ cdef int prepare(Site* site, Call* call) noexcept nogil:
     site.latest = (site.latest + 1) % SITE_SIZE
     drop_prepared(site.recent[site.latest])
     site.recent[site.latest] = call.prepared
+    site.packs_invariants |= call.prepared.packs_invariants
     return WF_OK
 
 

@@ -20,6 +20,11 @@ from weirflow.frontend.scopes import disable_eager_execution as disable_eager_ex
 from weirflow.frontend.scopes import enable_eager_execution as enable_eager_execution
 from weirflow.frontend.scopes import get_default_graph as get_default_graph
 from weirflow.frontend.scopes import reset_default_graph as reset_default_graph
+from weirflow.frontend.session import InteractiveSession as InteractiveSession
+from weirflow.frontend.session import Session as Session
+from weirflow.frontend.session import get_default_session as get_default_session
+from weirflow.frontend.session_options import ConfigProto as ConfigProto
+from weirflow.frontend.session_options import RunOptions as RunOptions
 from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
 from weirflow.intrinsics.basic import placeholder as placeholder
 from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default

@@ -1,0 +1,120 @@
+"""The first stage of compiling: a copy of the graph in which every node has a kernel.
+
+It keeps what the outputs and effects need, infers shapes afresh from the inputs' (so nothing
+that `set_shape` claimed is trusted), expands composite ops, and ties variables and random streams
+to the state that this run uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from weirflow.frontend.apply import expand
+from weirflow.frontend.graphs import Graph
+from weirflow.frontend.random_keys import Streams, global_streams
+from weirflow.frontend.replay import Replay
+from weirflow.frontend.scopes import get_default_graph, working_in
+from weirflow.intrinsics.primitives import PRIMITIVES
+from weirflow.ir import graph as ir
+from weirflow.ir.errors import InvalidArgumentError, UnimplementedError
+from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.specs import Kind
+from weirflow.ir.tensor import Tensor
+from weirflow.ir.walks import live_nodes
+from weirflow.registry.catalog import ops
+
+
+def _no_session(node: Operation) -> Tensor:
+    raise InvalidArgumentError(f"{node.label}: a graph's variable can only be used in a Session.")
+
+
+class State(NamedTuple):
+    """Where a run's random keys come from, and the handle for each VarHandleOp."""
+
+    streams: Streams = global_streams
+    variable: Callable[[Operation], Tensor] = _no_session
+
+
+class Specialise(Replay):
+    def __init__(self, state: State, outputs: Sequence[SymbolicTensor], source: ir.Graph) -> None:
+        super().__init__()
+        self._state, self._source, self._outputs = state, source, outputs
+        self._saved: dict[ir.Graph, Iterable[SymbolicTensor]] = {}
+        self._used: set[SymbolicTensor] = set(outputs)
+        self.has_primitives = any(node.type in PRIMITIVES for node in source.nodes)
+
+    def nodes_of(self, graph: ir.Graph) -> Iterable[Operation]:
+        outputs = self._outputs if graph is self._source else graph.outputs
+        kept = [*outputs, *[x for x in self._saved.get(graph, ()) if x.graph is graph]]
+        nodes = live_nodes(graph, kept)
+        self._used.update(kept, *[node.inputs for node in nodes])
+        return nodes
+
+    def saved_by(self, node: Operation) -> list[SymbolicTensor]:
+        saved = [x for x, index in node.attrs["saved"].items() if node.outputs[index] in self._used]
+        self._saved |= dict.fromkeys(node.subgraphs, saved)
+        return saved
+
+    def emit(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
+        graph, op = get_default_graph(), node.definition
+        if node.type == "_RunKey":
+            return [ops._AdvanceKey(self._state.streams.handle(node.attrs["seed"]))]
+        if node.type == "VarHandleOp":
+            return [self._state.variable(node)]
+        if node.type == "Placeholder":
+            raise InvalidArgumentError(f"{node.label} must be fed a value.")
+        if node.type == "Const" and node.control_inputs and self.has_primitives:
+            return [ops.Identity(node.attrs["value"], name=node.name)]  # It may be dead.
+        if node.type in ("Const", "If", "While") or node.type in PRIMITIVES:
+            return self._primitive(node, inputs) if node.type in PRIMITIVES else super().emit(node, inputs)
+        if op._find_kernel(node.attrs) is not None:
+            return super().emit(node, inputs)
+        if "composite" not in op._rules:
+            raise UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
+        return self._expanded(node, inputs, graph)
+
+    def _expanded(self, node: Operation, inputs: list[Tensor], graph: Graph) -> Sequence[Tensor]:
+        """The composite's nodes, traced aside and then specialised like any others."""
+        aside = Graph(graph, _function=node.name)
+        with working_in(aside), aside.attributed_to(node.origin), aside.name_scope(f"{node.name}/"):
+            aside.finish(expand(node.definition, inputs, node.attrs))
+        gates = []
+        if self.has_primitives:  # All of them must be in the node's frame, and dead with it.
+            gates = [ops.Identity(x) for x in inputs if isinstance(x, SymbolicTensor)]
+        with graph.control_dependencies(gates):
+            return self.call(aside, ())
+
+    def _primitive(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
+        """A Merge is copied without its back edges, which `close_loops` adds."""
+        if node.type == "Merge":
+            inputs = [self.values[x] for x in node.inputs if x in self.values]
+            if not inputs:
+                raise InvalidArgumentError(f"{node.label} is in a cycle that nothing enters.")
+            if len(inputs) < len(node.inputs):
+                from weirflow.intrinsics.primitives import loosened
+
+                kinds = [loosened(inputs[0]._kind), node.outputs[1]._kind]
+                graph = get_default_graph()
+                return graph.add_node(node.definition, inputs, node.attrs, node.name, kinds).outputs
+        return super().emit(node, inputs)
+
+    def close_loops(self) -> None:
+        for node in self._source.nodes:
+            if node.type == "Merge" and node.outputs[0] in self.values:
+                copy = self.values[node.outputs[0]].op  # type: ignore[attr-defined]
+                copy.inputs = [copy.graph.take(self.values[x]) for x in node.inputs]
+
+
+def specialise(
+    source: ir.Graph, outputs: Sequence[SymbolicTensor], kinds: Sequence[Kind], state: State
+) -> Graph:
+    """The graph as a function of inputs of these kinds, with these outputs."""
+    graph, replay = Graph(_function=getattr(source, "name", None) or "run"), Specialise(state, outputs, source)
+    with working_in(graph):
+        pairs = zip(source.inputs, kinds, strict=True)
+        replay.call(source, [graph.add_input(kind, x.op.name) for x, kind in pairs])
+        replay.close_loops()
+        graph.finish([replay.value(y) for y in outputs])
+        graph.targets = replay.copies_of(source.targets)
+    return graph

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+from typing import Any
+
+class Scheduler:
+    most_iterations: int
+    most_kernels: int
+    def __init__(self, layout: Any) -> None: ...
+    def __call__(self, feeds: Sequence[Any], timeout: float = 0) -> list[Any]: ...
