@@ -38,6 +38,8 @@ cpdef enum Opcode:
 
 FLAGS = {"last_use": LAST_USE, "invariant": INVARIANT, "constant": CONSTANT}
 
+cdef wf_function ACTIONS[6]
+
 cdef enum:
     DIRECT_COST = 1_000  # Dearer kernels stay on a path that counts their cost, and polls.
     HOT = 30_000_000  # nanoseconds of running, after which compiling is worth a try
@@ -261,13 +263,13 @@ cdef class Instance:
             step.call.inputs[index] = slots + <Py_ssize_t>slot.index
         for index in range(step.call.input_count):
             step.call.input_flags[index] = spec.flags[index]
-        is_intrinsic = step.call.code.run and not step.call.code.prepare
+        is_intrinsic = step.call.code.run != NULL and step.call.code.prepare == NULL
         step.execute = call_intrinsic if is_intrinsic else call_general
         return operands + 16 * (count + step.other_count)
 
 
-cdef wf_function ACTIONS[6]
-ACTIONS[:] = [NULL, copy_bytes, assign_slot, move_slot, release_slot, enter_loop]
+ACTIONS[<int>COPY], ACTIONS[<int>ASSIGN], ACTIONS[<int>MOVE] = copy_bytes, assign_slot, move_slot
+ACTIONS[<int>RELEASE], ACTIONS[<int>ENTER_LOOP] = release_slot, enter_loop
 
 
 @cython.final

@@ -220,7 +220,7 @@ cdef class Scheduler:
 
     cdef inline int step(self, Activation* activation) noexcept nogil:
         cdef Node* node = activation.node
-        cdef const char* fault = NULL
+        cdef const char* fault = ""
         cdef int status = WF_OK
         self.workspace.budget -= 50
         if node.role == frames.KERNEL and not activation.dead:
@@ -238,7 +238,7 @@ cdef class Scheduler:
         else:
             status = move(&self.ports[self.feed_count + node.number], input_of(activation, 0))
         if status:
-            snprintf(self.workspace.message, sizeof(self.workspace.message), "%s", fault or "")
+            snprintf(self.workspace.message, sizeof(self.workspace.message), "%s", fault)
             self.failed = activation
             return status
         frames.complete(&self.state, activation)
