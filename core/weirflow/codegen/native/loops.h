@@ -5,7 +5,8 @@
 #include "weirflow_simd.h"
 
 /* Computes n elements. `out` is either the same memory as an operand, or apart from it. */
-#define LOOP(name) void name(int64_t n, void *out, const void *in0, const void *in1, const void *in2)
+#define LOOP(name) \
+    void name(int64_t n, void *out, const void *in0, const void *in1, const void *in2)
 typedef LOOP(loop_function);
 
 #ifdef __clang__
