@@ -71,6 +71,9 @@ class Op(Dispatcher):
     outputs returns its node in a graph, and None eagerly.
     """
 
+    takes_missing_gradients = False
+    """Set it to have the gradient rule given None, not zeros, for an output that nothing used."""
+
     def __init__(
         self, signature: Signature, shapes: Callable[[Node], Any], traits: Traits, module: str
     ) -> None:
