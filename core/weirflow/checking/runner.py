@@ -75,6 +75,7 @@ def check_op(
     says what passed, what failed, and what was skipped and why. A failure raises AssertionError
     with that report, unless `raise_on_failure` is false.
     """
+    __tracebackhide__ = True  # For pytest: the report says it all.
     definition = catalog.lookup(op if isinstance(op, str) else op.name)
     names = chosen(checks)
     with np.errstate(all="ignore"):

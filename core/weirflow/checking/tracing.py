@@ -10,6 +10,7 @@ from weirflow.checking.report import Skip
 from weirflow.checking.trial import Trial, is_inexact, is_refused, require
 from weirflow.ir.shapes import Dims
 from weirflow.ir.tensor import Tensor
+from weirflow.lowering import settings
 
 Function = Callable[[Sequence[Tensor]], list[Tensor]]
 
@@ -26,8 +27,6 @@ def run_traced(
     function: Function, inputs: Sequence[Tensor], dims: Callable[[Tensor], Dims], **options: Any
 ) -> list[Tensor]:
     """Trace the function, knowing only `dims` of each input, and run it under these settings."""
-    from weirflow.lowering import settings
-
     specs = [wf.TensorSpec(dims(x), x.dtype) for x in inputs]
     with settings.override(**options):
         traced = wf.function(lambda *xs: function(xs), input_signature=specs, autograph=False)
