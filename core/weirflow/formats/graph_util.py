@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from weirflow.formats import old_ops
 from weirflow.formats.errors import InvalidGraphError
 from weirflow.formats.messages import GraphDef, is_message
 from weirflow.formats.node_order import node_name
 from weirflow.formats.tensor_protos import write_array
+from weirflow.ir import dtypes
+from weirflow.ir.errors import UnimplementedError
+from weirflow.registry import catalog
 
 
 def _copy(graph_def: Any) -> Any:
@@ -63,3 +67,58 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Sequence[str] | Non
         node.input[:] = [sources.get(node_name(each), each) for each in node.input]
         node.attr.pop("_class", None)  # It may name a node that has gone.
     return _keep(graph_def, {node.name for node in graph_def.node} - sources.keys())
+
+
+def convert_variables_to_constants(
+    sess: Any,
+    input_graph_def: Any,
+    output_node_names: Sequence[str],
+    variable_names_whitelist: Sequence[str] | None = None,
+    variable_names_blacklist: Sequence[str] | None = None,
+) -> Any:
+    """The part of a GraphDef that the outputs need, with the session's values for its variables.
+    Only the variables on the whitelist, if there is one, and not on the blacklist are frozen."""
+    graph_def = extract_sub_graph(input_graph_def, output_node_names)
+    variables = [
+        node
+        for node in graph_def.node
+        if node.op in ("VarHandleOp", "VariableV2", "Variable")
+        and (variable_names_whitelist is None or node.name in variable_names_whitelist)
+        and node.name not in (variable_names_blacklist or ())
+    ]
+    with sess.graph.as_default(), sess.graph.control_dependencies(None):
+        tensors = [sess.graph.get_tensor_by_name(f"{node.name}:0") for node in variables]
+        reads = [old_ops.read(x) if x.dtype is dtypes.resource else x for x in tensors]
+    for node, read, value in zip(variables, reads, sess.run(reads), strict=True):
+        _become(node, "Const", dtype=read.dtype.as_datatype_enum)
+        write_array(np.asarray(value, read.dtype.as_numpy_dtype), node.attr["value"].tensor)
+    names = {node.name for node in variables}
+    for node in graph_def.node:
+        if names.isdisjoint(node_name(each) for each in node.input if each[:1] != "^"):
+            continue
+        if node.op == "ReadVariableOp":
+            _become(node, "Identity", T=node.attr["dtype"].type)
+        elif _takes_handle(node):
+            raise UnimplementedError(
+                f"{node.op} {node.name!r} takes a variable itself, so that cannot be frozen. Read "
+                "the variable before any loop, branch or lookup, or put it on the blacklist."
+            )
+    return graph_def
+
+
+def _become(node: Any, op: str, **types: int) -> None:
+    node.op = op
+    node.ClearField("attr")
+    for name, number in types.items():
+        node.attr[name].type = number
+
+
+def _takes_handle(node: Any) -> bool:
+    """Whether the node needs more of a variable than its value."""
+    if node.op in old_ops.VARIABLE_OPS:
+        return True
+    numbers = {n for value in node.attr.values() for n in (value.type, *value.list.type)}
+    op = catalog.find(node.op)
+    return dtypes.resource.as_datatype_enum in numbers or (
+        op is not None and any(each.dtype is dtypes.resource for each in op.signature.inputs)
+    )

@@ -17,6 +17,7 @@ OPS = {
     "TensorArraySplitV3 TensorArrayReadV3 TensorArrayGatherV3 TensorArrayConcatV3 "
     "TensorArraySizeV3 TensorArrayCloseV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 _NewArray "
     "_ArrayItems _ArrayAdd",
+    "legacy_versions": "TopK BatchNormWithGlobalNormalization",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
     "callbacks": "EagerPyFunc",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "

@@ -44,7 +44,8 @@ empty_list.composite(lambda node: lists.list_zeros())
 
 
 @op(
-    "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> handle: variant",
+    "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type)"
+    " -> output_handle: variant",
     types=_SHAPED,
 )
 def list_from_tensor(node: Node) -> Kind:

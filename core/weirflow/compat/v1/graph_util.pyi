@@ -1,3 +1,4 @@
 from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
+from weirflow.formats.graph_util import convert_variables_to_constants as convert_variables_to_constants
 from weirflow.formats.graph_util import extract_sub_graph as extract_sub_graph
 from weirflow.formats.graph_util import remove_training_nodes as remove_training_nodes

@@ -82,20 +82,15 @@ class Loop(Step):
 
 def analyse(nodes: Sequence[Operation]) -> Frame:
     """The outermost frame of these nodes, which include all that they depend on."""
-    frames, left = _sort_into_frames(nodes)
-    for frame in reversed(frames):
-        builder = _StepBuilder(frame)
-        for member in _in_order(frame, left):
-            builder.add(member)
-        if frame.variables:
-            _find_test(frame)
-    return frames[0]
+    root, left = _sort_into_frames(nodes)
+    _StepBuilder(root, left, {}).add_all()
+    return root
 
 
-def _sort_into_frames(nodes: Sequence[Operation]) -> tuple[list[Frame], dict[Operation, Frame]]:
-    """The frames, outer before inner, and the frame that each Exit leaves."""
+def _sort_into_frames(nodes: Sequence[Operation]) -> tuple[Frame, dict[Operation, Frame]]:
+    """The outermost frame, and the frame that each Exit leaves."""
     root = Frame()
-    frames: dict[tuple[Frame | None, str], Frame] = {(None, ""): root}
+    frames: dict[tuple[Frame, str], Frame] = {}
     home: dict[Operation, Frame] = {}  # Where a node's outputs are.
     left: dict[Operation, Frame] = {}
     for node in nodes:
@@ -121,7 +116,7 @@ def _sort_into_frames(nodes: Sequence[Operation]) -> tuple[list[Frame], dict[Ope
             home[node], left[node] = frame.parent, frame
         elif node.type == "NextIteration" and frame is root:
             refuse(node, "it is in no frame")
-    return list(frames.values()), left
+    return root, left
 
 
 def _sources(node: Operation) -> list[Operation]:
@@ -159,18 +154,29 @@ def _in_order(frame: Frame, left: Mapping[Operation, Frame]) -> list[Operation |
 
 
 class _StepBuilder:
-    """Turns a frame's members into its steps, one by one and in order."""
+    """Turns a frame's members into its steps, one by one and in order.
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self.originals: dict[Value, Value] = {}  # For a copy of a value, the first with that value.
-        self.entered: dict[Value, Value] = {}
+    `facts` are the constant Enters whose values follow from the frame's running at all. TensorFlow's
+    gradient of a loop in a branch tests that branch's predicate again inside the loop.
+    """
 
-    def add(self, member: Operation | Frame) -> None:
+    def __init__(
+        self, frame: Frame, left: Mapping[Operation, Frame], facts: Mapping[Value, bool]
+    ) -> None:
+        self.frame, self.left, self.facts = frame, left, facts
+        self.originals: dict[Value, Value] = {}  # For each copy of a value, the first.
+
+    def add_all(self) -> None:
+        for member in _in_order(self.frame, self.left):
+            self._add(member)
+        if self.frame.variables:
+            _find_test(self.frame)
+
+    def _add(self, member: Operation | Frame) -> None:
         if isinstance(member, Frame):
             self._add_loop(member)
         elif member.type == "Enter":
-            self._add_enter(member)
+            self.frame.step_of[member] = self._append(Given(member, (), member.outputs, ()))
         elif member.type != "Merge":
             self._add_node(member)
         elif any(x.op.type == "NextIteration" for x in member.inputs):
@@ -209,13 +215,10 @@ class _StepBuilder:
         if kind == "Switch":
             predicate = self.originals.get(node.inputs[1], node.inputs[1])
             for output, side in zip(node.outputs, (False, True), strict=True):
-                frame.guards[output] = all_of([guard, ((predicate, side),)])
-
-    def _add_enter(self, node: Operation) -> None:
-        (output,) = node.outputs
-        self.frame.step_of[node] = self._append(Given(node, (), node.outputs, ()))
-        if node.attrs["is_constant"]:
-            self.originals[output] = self.entered.setdefault(node.inputs[0], output)
+                if predicate not in self.facts:
+                    frame.guards[output] = all_of([guard, ((predicate, side),)])
+                elif self.facts[predicate] != side:
+                    frame.guards[output] = None
 
     def _add_variable(self, node: Operation) -> None:
         sources = sorted((x.op for x in node.inputs), key=lambda source: source.type)
@@ -269,6 +272,17 @@ class _StepBuilder:
             refuse(inner.enters[0], "nothing leaves its frame")
         guards = {enter: self._guard(enter) for enter in inner.enters}
         guard = all_of(guards.values())
+        known = {**self.facts, **dict(guard or ())}
+        sources = {
+            enter.outputs[0]: self.originals.get(enter.inputs[0], enter.inputs[0])
+            for enter in inner.enters
+            if enter.attrs["is_constant"]
+        }
+        facts: dict[Value, bool] = {y: known[x] for y, x in sources.items() if x in known}
+        firsts: dict[Value, Value] = {}
+        builder = _StepBuilder(inner, self.left, facts)
+        builder.originals = {y: firsts.setdefault(x, y) for y, x in sources.items()}
+        builder.add_all()
         # A dead Enter stops the whole loop only if the loop's test depends on it.
         if inner.test is None:
             deciding = [min(guards.values(), key=lambda each: len(each or ()))]

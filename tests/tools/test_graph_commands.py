@@ -1,0 +1,81 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from v1_graphs import node
+
+import weirflow as wf
+from weirflow_tools.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes = [
+        node("x", "Placeholder", dtype=wf.int32, shape=[None]),
+        node("word", "Placeholder", dtype=wf.string),
+        node("deep/minus", "Neg", "x"),
+        node("file", "Identity", "word"),
+    ]
+    nodes[2].device = "/device:GPU:0"
+    wf.io.write_graph(wf.compat.v1.GraphDef(node=nodes), ".", "graph")
+    np.savez("feeds.npz", **{"x:0": [1, 2], "word": ["é", ""]})
+    np.save("x.npy", [5])
+    return tmp_path
+
+
+def test_run_saves_results_by_name():
+    command = (
+        "run graph --feed feeds.npz --feed x=x.npy --fetch deep/minus:0 --fetch file --out out"
+    )
+    assert main(command.split()) == 0
+    results = {name: value.tolist() for name, value in np.load("out").items()}
+    assert results == {"deep/minus:0": [-5], "file": ["é".encode(), b""]}
+
+
+def test_run_prints_the_likely_outputs(capsys):
+    assert main(["run", "graph", "--feed", "feeds.npz"]) == 0
+    assert "deep/minus: int32 [2]\n[-1 -2]\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("gone", "gone: No such file"),
+        ("x.npy", "as a GraphDef"),
+        ("graph --fetch deep/minos", "Did you mean 'deep/minus:0'"),
+        ("graph --fetch deep/minus", "'x'"),
+        ("graph --feed x.npy", "NAME=x.npy"),
+        ("graph --feed x=feeds.npz", "Give it alone"),
+        ("graph --feed graph", "not an .npy or .npz"),
+        ("graph --feed x=pickled.npy", "pickled"),
+        ("graph --feed x=halves.npy", "cannot hold"),
+        ("graph --feed x=matrix.npy --fetch deep/minus", "shape"),
+        ("graph --feed word=x.npy", "takes string"),
+        ("graph --feed short.npz", "damaged"),
+        ("graph --feed feeds.npz --out gone/out", "gone/out: No such file"),
+    ],
+)
+def test_bad_input_gives_one_message(folder, capsys, command, words):
+    np.save("pickled.npy", np.array([{}], object))
+    np.save("halves.npy", [0.5])
+    np.save("matrix.npy", [[1]])
+    (folder / "short.npz").write_bytes((folder / "feeds.npz").read_bytes()[:100])
+    assert main(["run", "--out", "out", *command.split()]) == 1
+    message = capsys.readouterr().err
+    assert message.startswith("weirflow run: ") and words in message
+    assert not (folder / "out").exists()
+
+
+def test_info(capsys):
+    assert main(["info", "graph"]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines.index("x:0 Placeholder int32 [None]") < lines.index("Outputs:")
+    assert {"deep/minus:0 Neg int32 [None]", "Placeholder 2", "Missing ops: none"} < set(lines)
+
+
+def test_info_lists_missing_ops():
+    wf.io.write_graph(wf.compat.v1.GraphDef(node=[node("a", "Frob")]), ".", "odd", as_text=False)
+    command = [sys.executable, "-m", "weirflow_tools", "info", "odd"]
+    assert "Frob  used by 'a'" in subprocess.check_output(command, text=True)
