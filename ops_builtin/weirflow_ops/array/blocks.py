@@ -27,7 +27,7 @@ from weirflow.extend import (
     op,
     ops,
 )
-from weirflow_ops.array._building import cast, entries_of, sizes_of
+from weirflow_ops.array._building import cast, sizes_of
 from weirflow_ops.array._static import Entries, known_entries, unknown_sizes, zeros_array
 
 _MOVES = Traits(rearranges=("input",))
@@ -61,7 +61,7 @@ def _resized(node: Node, times: int, divisor: int) -> Dims:
     return (batch, *sides, channels) if is_last else (batch, channels, *sides)
 
 
-def _regroup(x: Tensor, pieces: list[Any], order: list[int], shape: list[Any]) -> Tensor:
+def _regroup(x: Tensor, pieces: Any, order: Any, shape: Any) -> Tensor:
     return ops.Reshape(ops.Transpose(ops.Reshape(x, pieces), order), shape)
 
 
@@ -156,38 +156,42 @@ def _rebatched(x: Tensor, blocks: Entries | None, margins: Tensor, to_batch: boo
     return (batch, *sides, *x.dims[1 + len(blocks) :])
 
 
-def _margins(margins: Tensor) -> list[list[Any]]:
-    flat = entries_of(ops.Reshape(margins, [-1]))
-    return [flat[i : i + 2] for i in range(0, len(flat), 2)]
+def _joined(*vectors: Any) -> Tensor:
+    return ops.ConcatV2(list(vectors), 0)
 
 
-def _to_batch(x: Tensor, blocks: list[Any], paddings: Tensor) -> Tensor:
-    count = len(blocks)
-    widths = [[0, 0], *_margins(paddings)] + [[0, 0]] * (len(sizes_of(x)) - count - 1)
-    x = ops.Pad(x, widths)
-    batch, *rest = sizes_of(x)
-    sides = [size // block for size, block in zip(rest, blocks, strict=False)]
-    pieces = [batch, *[n for pair in zip(sides, blocks, strict=True) for n in pair], *rest[count:]]
-    end = 2 * count + 1
-    order = [*range(2, end, 2), 0, *range(1, end, 2), *range(end, len(pieces))]
-    return _regroup(x, pieces, order, [batch * math.prod(blocks), *sides, *rest[count:]])
+def _interleaved(first: Tensor, second: Tensor) -> Tensor:
+    return ops.Reshape(ops.Pack([first, second], axis=1), [-1])
 
 
-def _to_space(x: Tensor, blocks: list[Any], crops: Tensor) -> Tensor:
-    count = len(blocks)
-    batch, *rest = sizes_of(x)
-    batch //= math.prod(blocks)
-    pieces = [*blocks, batch, *rest]
-    pairs = [axis for i in range(count) for axis in (count + 1 + i, i)]
-    order = [count, *pairs, *range(2 * count + 1, len(pieces))]
-    shape = [
-        batch,
-        *[size * block for size, block in zip(rest, blocks, strict=False)],
-        *rest[count:],
-    ]
-    widths = [[0, 0], *_margins(crops)] + [[0, 0]] * (len(rest) - count)
-    sizes = [size - before - after for size, (before, after) in zip(shape, widths, strict=True)]
-    return ops.Slice(_regroup(x, pieces, order, shape), [before for before, _ in widths], sizes)
+def _for_every_axis(margins: Tensor, x: Tensor, count: Tensor) -> Tensor:
+    return _joined([[0, 0]], cast(margins, int32), ops.Fill([ops.Rank(x) - count - 1, 2], 0))
+
+
+def _to_batch(x: Tensor, blocks: Any, paddings: Tensor) -> Tensor:
+    blocks = cast(convert_to_tensor(blocks), int32)
+    count = ops.Size(blocks)
+    x = ops.Pad(x, _for_every_axis(paddings, x, count))
+    shape, end = ops.Shape(x), 2 * count + 1
+    batch, sides, rest = shape[:1], shape[1 : count + 1] // blocks, shape[count + 1 :]
+    pieces = _joined(batch, _interleaved(sides, blocks), rest)
+    later = ops.Range(end, ops.Size(pieces), 1)
+    order = _joined(ops.Range(2, end, 2), [0], ops.Range(1, end, 2), later)
+    return _regroup(x, pieces, order, _joined(batch * ops.Prod(blocks, 0), sides, rest))
+
+
+def _to_space(x: Tensor, blocks: Any, crops: Tensor) -> Tensor:
+    blocks = cast(convert_to_tensor(blocks), int32)
+    shape, count = ops.Shape(x), ops.Size(blocks)
+    batch, sides, rest = shape[:1] // ops.Prod(blocks, 0), shape[1 : count + 1], shape[count + 1 :]
+    pieces, axes = _joined(blocks, batch, sides, rest), ops.Range(0, count, 1)
+    later = ops.Range(2 * count + 1, ops.Size(pieces), 1)
+    order = _joined([count], _interleaved(axes + count + 1, axes), later)
+    whole = _joined(batch, sides * blocks, rest)
+    before, after = ops.Unpack(_for_every_axis(crops, x, count), num=2, axis=1)
+    sizes = whole - before - after
+    # Slice would take a size of -1 for "the rest"; BroadcastTo refuses it, and copies nothing.
+    return ops.BroadcastTo(ops.Slice(_regroup(x, pieces, order, whole), before, sizes), sizes)
 
 
 def _phases(blocks: np.ndarray) -> list[tuple[slice, ...]]:
@@ -212,9 +216,7 @@ def space_to_batch_nd_op(node: Node) -> Dims:
     return _rebatched(x, known_entries(blocks, "block_shape"), paddings, to_batch=True)
 
 
-@space_to_batch_nd_op.composite
-def _(node: Node) -> Tensor:
-    return _to_batch(node.inputs[0], entries_of(node.inputs[1]), node.inputs[2])
+space_to_batch_nd_op.composite(lambda node: _to_batch(*node.inputs))
 
 
 @space_to_batch_nd_op.reference
@@ -243,9 +245,7 @@ def batch_to_space_nd_op(node: Node) -> Dims:
     return _rebatched(x, known_entries(blocks, "block_shape"), crops, to_batch=False)
 
 
-@batch_to_space_nd_op.composite
-def _(node: Node) -> Tensor:
-    return _to_space(node.inputs[0], entries_of(node.inputs[1]), node.inputs[2])
+batch_to_space_nd_op.composite(lambda node: _to_space(*node.inputs))
 
 
 @batch_to_space_nd_op.reference

@@ -76,7 +76,7 @@ def reverse_op(node: Node) -> Dims:
     return x.dims
 
 
-reverse_op.reference(lambda tensor, dims: np.flip(tensor, tuple(np.flatnonzero(dims))))
+reverse_op.kernel(lambda tensor, dims: np.flip(tensor[None], (*np.flatnonzero(dims) + 1,))[0, ...])
 
 
 @reverse_op.composite
