@@ -6,8 +6,8 @@
 #define CACHE_BYTES 16384 /* for all the buffers of a tile */
 #define MIN_TILE 64
 #define MAX_TILE 2048
-#define LONG_ROW 256 /* a row this long is worth a tile of its own */
-#define BRIEF 1500   /* nanoseconds: too little work to share between threads */
+#define LONG_ROW 256          /* a row this long is worth a tile of its own */
+#define ONE_TILE_NANOSECONDS 1500 /* too little work to share between threads */
 
 /* As program.py writes it: this header, the constants (8 bytes each), for each input the output
  * that may overwrite it or -1, the instructions, and the messages. */
@@ -86,10 +86,7 @@ static void cut(tiling *t, operand *inputs, const header *program) {
     int64_t tile = CACHE_BYTES / ((program->registers + 1) * program->widest_item);
     tile = tile < MIN_TILE ? MIN_TILE : tile > MAX_TILE ? MAX_TILE : tile / MIN_TILE * MIN_TILE;
     t->split = t->rank - 1;
-    /* For a single loop over a small matrix, a call for each row beats gathering. */
-    const int by_rows = program->instructions == 1 && t->rank == 2 && t->count <= 2 * MAX_TILE &&
-                        (t->dims[0] <= 8 || t->dims[1] >= MIN_TILE);
-    if (t->dims[t->split] < LONG_ROW && !by_rows)
+    if (t->dims[t->split] < LONG_ROW)
         while (t->split > 0 && t->spans[t->split - 1] <= tile) t->split--;
     t->rows = tile / t->spans[t->split];
     if (t->rows > 16) t->rows -= t->rows % 16; /* whole vectors, whatever a row's length */
@@ -163,10 +160,9 @@ static double choose_steps(tiling *t, step *steps, const header *program, const 
 }
 
 static wf_function choose_run(const tiling *t, double nanoseconds) {
-    const int is_brief = t->step_count == 1 && t->output_count == 1 && nanoseconds < BRIEF;
-    if (t->rank == 2 && t->split == 1 && is_brief && !t->constant_count) return tiles_run_rows;
     if (t->rank > 1) return tiles_run;
-    if (is_brief) return t->constant_count ? tiles_run_one_step : tiles_run_on_inputs;
+    if (t->step_count == 1 && t->output_count == 1 && nanoseconds < ONE_TILE_NANOSECONDS)
+        return t->constant_count ? tiles_run_one_step : tiles_run_on_inputs;
     return t->tile_count == 1 ? tiles_run_one_tile : tiles_run;
 }
 

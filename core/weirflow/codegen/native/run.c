@@ -165,16 +165,3 @@ int tiles_run_on_inputs(wf_context *c) {
             c->inputs[s->in[2]]->data);
     return WF_OK;
 }
-
-int tiles_run_rows(wf_context *c) {
-    const tiling *t = c->state;
-    const step *s = t->steps;
-    const int64_t row_bytes = t->dims[1] * wf_item_size(c->outputs[0]->dtype);
-    for (int64_t row = 0; row < t->dims[0]; row++) {
-        const char *in[3];
-        for (int i = 0; i < 3; i++)
-            in[i] = (char *)c->inputs[s->in[i]]->data + row * t->inputs[s->in[i]].strides[0];
-        s->loop(t->dims[1], (char *)c->outputs[0]->data + row * row_bytes, in[0], in[1], in[2]);
-    }
-    return WF_OK;
-}

@@ -53,6 +53,5 @@ int tiles_run(wf_context *c);
 int tiles_run_one_tile(wf_context *c);  /* for one tile with nothing gathered */
 int tiles_run_one_step(wf_context *c);  /* ... and one step */
 int tiles_run_on_inputs(wf_context *c); /* ... and no constants */
-int tiles_run_rows(wf_context *c);      /* the same, for each row of a matrix */
 
 #endif
