@@ -39,7 +39,7 @@ from weirflow_ops.nn.losses import sigmoid_cross_entropy_with_logits as sigmoid_
 from weirflow_ops.nn.losses import softmax_cross_entropy_with_logits as softmax_cross_entropy_with_logits
 from weirflow_ops.nn.losses import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
 from weirflow_ops.nn.losses import weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits
-from weirflow_ops.nn.max_pool_variants import max_pool_with_argmax as max_pool_with_argmax
+from weirflow_ops.nn.max_positions import max_pool_with_argmax as max_pool_with_argmax
 from weirflow_ops.nn.pools import avg_pool as avg_pool
 from weirflow_ops.nn.pools import avg_pool1d as avg_pool1d
 from weirflow_ops.nn.pools import avg_pool2d as avg_pool2d

@@ -6,7 +6,7 @@ OPS = {
     "bias": "BiasAdd BiasAddV1 BiasAddGrad",
     "local_response": "LRN LRNGrad",
     "losses": "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits L2Loss",
-    "max_pool_variants": "MaxPoolV2 MaxPoolWithArgmax",
+    "max_positions": "MaxPoolWithArgmax",
     "pooling": "MaxPool MaxPoolGrad MaxPoolGradGrad AvgPool AvgPoolGrad "
     "MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad",
     "softmax": "Softmax LogSoftmax",

@@ -24,10 +24,9 @@ _FORMAT = "data_format: {'NHWC', 'NCHW'} = 'NHWC'"
 
 def _channel_axis(node: Node) -> int:
     dims = node.inputs[0].dims
-    axis = 1 if node.attrs.get("data_format") == "NCHW" else -1
-    if dims is not None and not -len(dims) <= axis < len(dims):
-        raise ValueError(f"The value, of shape {format_dims(dims)}, has no axis of channels.")
-    return axis
+    if dims is not None and len(dims) < 2:
+        raise ValueError(f"The value needs at least 2 axes, but has shape {format_dims(dims)}.")
+    return 1 if node.attrs.get("data_format") == "NCHW" else -1
 
 
 def _biased_dims(node: Node) -> Dims:
@@ -62,7 +61,8 @@ def _add_bias(node: Node) -> Tensor:
     axis = _channel_axis(node)
     channels = None if value.dims is None else value.dims[axis]
     if channels is None:
-        bias = ops.Reshape(bias, ops.ExpandDims(shape_of(value)[axis], 0))
+        size = shape_of(value)[1:][0 if axis == 1 else -1]  # Fails for fewer than 2 axes.
+        bias = ops.Reshape(ops.EnsureShape(bias, shape=[None]), ops.ExpandDims(size, 0))
     elif bias.dims != (channels,):
         bias = ops.EnsureShape(bias, shape=[channels])
     return ops.AddV2(value, _along_channels(bias, value, axis))
@@ -106,6 +106,7 @@ def _samples(draw: Draw) -> Iterator[Sample]:
     yield Sample(draw(0, 3), draw(3))
     yield Sample(draw(2, 3), draw(1), fails=True)
     yield Sample(draw(2, 1), draw(3), fails=True)
+    yield Sample(draw(3), draw(3), fails=True)
 
 
 @op(f"BiasAddGrad(out_backprop: T, *, {_FORMAT}) -> output: T", types={"T": NUMBERS})

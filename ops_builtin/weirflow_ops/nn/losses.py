@@ -22,6 +22,7 @@ from weirflow.extend import (
     float32,
     float64,
     format_dims,
+    is_known,
     merge_dims,
     op,
     ops,
@@ -163,7 +164,11 @@ def sparse_softmax_cross_entropy_with_logits(
     if logits.dims is not None and len(logits.dims) == 2:
         return sparse_cross_entropy_op(logits, labels, name=name)[0]
     dims = _matching(None if logits.dims is None else logits.dims[:-1], labels, logits)
-    loss = ops.Reshape(_on_rows(logits, labels)[0], shape_of(labels), name=name)
+    sizes = shape_of(labels)
+    if not (is_known(logits.dims) and is_known(labels.dims)):
+        # Labels of a wrong shape fail either here or, having grown, in the reshape below.
+        labels = ops.BroadcastTo(labels, shape_of(logits)[:-1])
+    loss = ops.Reshape(_on_rows(logits, labels)[0], sizes, name=name)
     loss.set_shape(dims)
     return loss
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, int64, ops
-from weirflow_ops.nn import layers, losses, max_pool_variants, pools, statistics
+from weirflow_ops.nn import layers, losses, max_positions, pools, statistics
 from weirflow_ops.nn import softmax as softmaxes
 from weirflow_ops.reductions.axes import either
 
@@ -100,7 +100,7 @@ def max_pool_with_argmax(
 ) -> Any:
     """The `output` of `max_pool`, and in `argmax` the flat index of each maximum."""
     dtype = either(Targmax=Targmax, output_dtype=output_dtype) or int64
-    return max_pool_variants.max_pool_with_argmax(
+    return max_positions.max_pool_with_argmax(
         input, ksize, strides, padding, data_format, dtype, include_batch_in_index, name
     )
 

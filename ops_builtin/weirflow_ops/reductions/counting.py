@@ -111,7 +111,10 @@ def _weights_gradient(node: Node, dy: Tensor) -> tuple[Any, ...]:
     beyond = ops.ZerosLike(ops.Sum(dy[..., :0], -1, keep_dims=True))
     rows = 0 if dy.dims is None else len(dy.dims) - 1
     padded = ops.ConcatV2([dy, beyond], -1)
-    return None, None, ops.GatherV2(padded, ops.Minimum(values, size), rows, batch_dims=rows)
+    found = ops.GatherV2(padded, ops.Minimum(values, size), rows, batch_dims=rows)
+    if element_count(weights.dims) is None:  # There may turn out to be no weights.
+        found = ops.Reshape(ops.Reshape(found, [-1])[: ops.Size(weights)], shape_of(weights))
+    return None, None, found
 
 
 @op("Bincount(arr: int32, size: int32, weights: T) -> bins: T", types={"T": NUMBERS})

@@ -64,3 +64,14 @@ def test_the_full_poisson_loss_is_nearly_the_likelihood():
     counts, logs = np.array([0.0, 1, 30]), np.array([0.5, -1, 3])
     expected = -scipy.stats.poisson.logpmf(counts, np.exp(logs))
     assert_allclose(wf.nn.log_poisson_loss(counts, logs, True), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (1, 3), (6,)])
+def test_misshapen_labels_are_refused_where_sizes_are_known_late(shape):
+    loss = wf.function(
+        wf.nn.sparse_softmax_cross_entropy_with_logits,
+        input_signature=[wf.TensorSpec(None, wf.int32), wf.TensorSpec(None, wf.float64)],
+    )
+    assert loss(np.zeros((2, 3), np.int32), LOGITS).shape == (2, 3)
+    with pytest.raises(wf.errors.InvalidArgumentError):
+        loss(np.zeros(shape, np.int32), LOGITS)

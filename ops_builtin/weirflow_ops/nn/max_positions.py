@@ -1,4 +1,4 @@
-"""Max pooling that also gives positions, or that takes its window as tensors."""
+"""Max pooling that also says where each maximum was."""
 
 from __future__ import annotations
 
@@ -17,42 +17,12 @@ from weirflow.extend import (
     Node,
     Sample,
     Tensor,
-    constant_value,
     int64,
     op,
     ops,
 )
 from weirflow_ops.nn.pools import for_each_axis
 from weirflow_ops.nn.windows import Window
-
-
-def _window_attrs(node: Node) -> dict[str, Any]:
-    ksize, strides = (constant_value(given) for given in node.inputs[1:])
-    if ksize is None or strides is None or ksize.ndim != 1 or strides.ndim != 1:
-        raise ValueError("ksize and strides must be vectors that are known without running.")
-    layout = {key: node.attrs[key] for key in ("padding", "data_format")}
-    return {"ksize": ksize.tolist(), "strides": strides.tolist(), **layout}
-
-
-@op(
-    "MaxPoolV2(input: T, ksize: int32, strides: int32, *, padding: {'SAME', 'VALID'}, "
-    "data_format: {'NHWC', 'NCHW'} = 'NHWC') -> output: T",
-    types={"T": REALS},
-)
-def max_pool_v2_op(node: Node) -> Dims:
-    """MaxPool, with the window and strides as inputs."""
-    if any(constant_value(given) is None for given in node.inputs[1:]):
-        return (None,) * 4
-    return Window(_window_attrs(node)).pooled(node.inputs[0].dims)
-
-
-max_pool_v2_op.composite(lambda node: ops.MaxPool(node.inputs[0], **_window_attrs(node)))
-
-
-@max_pool_v2_op.samples
-def _(draw: Draw) -> Iterator[Sample]:
-    yield Sample(draw(1, 3, 4, 2), [1, 2, 2, 1], [1, 1, 2, 1], padding="SAME")
-    yield Sample(draw(1, 3, 4, 2), [2, 2], [1, 1, 2, 1], padding="SAME", fails=True)
 
 
 @op(
