@@ -32,7 +32,7 @@ def function_chosen_by_a_tensor(n):
     return activation(n)
 
 
-@refused("`box.mode` is None")
+@refused("`box.mode` is a tensor.* and None")
 def attribute_that_is_no_tensor(n):
     box = types.SimpleNamespace(mode=None)
     if n > 0:

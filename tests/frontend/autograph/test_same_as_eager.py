@@ -294,7 +294,7 @@ def strings_and_tensor_arrays(n):
 
 
 def plain(result):
-    return wf.nest.map_structure(lambda x: wf.convert_to_tensor(x).numpy().tolist(), result)
+    return wf.nest.map_structure(lambda x: np.asarray(wf.convert_to_tensor(x)).tolist(), result)
 
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)

@@ -76,8 +76,9 @@ def _live_before(
                 *(_live_before(x, live, always, found) for x in sides)
             )
         elif isinstance(node, ast.While):
-            top = live | _live_before(node.body, set(), always, None)
-            live = top | used_names(node.test)
+            tested = used_names(node.test)
+            top = live | _live_before(node.body, tested, always, None)
+            live = top | tested
             if found is not None:
                 found[node] = (top | always,)
                 _live_before(node.body, live, always, found)
