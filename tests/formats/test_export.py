@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from v1_graphs import Builder, session_on
 
 import weirflow as wf
+from v1_graphs import Builder, session_on
 
 v1 = wf.compat.v1
 

@@ -3,9 +3,9 @@ import random
 
 import numpy as np
 import pytest
-from v1_graphs import const, node
 
 import weirflow as wf
+from v1_graphs import const, node
 from weirflow.formats.files import replacing
 from weirflow.formats.graph_files import read_graph_def
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from v1_graphs import const, node, session_on
 
 import weirflow as wf
+from v1_graphs import const, node, session_on
 from weirflow.formats.schema import message_class
 
 v1 = wf.compat.v1
@@ -146,7 +146,9 @@ def with_function(body_op, *nodes):
             name: "f" attr {{ name: "U" type: "type" }}
             input_arg {{ name: "x" type_attr: "U" }} output_arg {{ name: "y" type_attr: "U" }}
         }}
-        node_def {{ name: "n" op: "{body_op}" input: "x" attr {{ key: "T" value {{ placeholder: "U" }} }} }}
+        node_def {{
+            name: "n" op: "{body_op}" input: "x" attr {{ key: "T" value {{ placeholder: "U" }} }}
+        }}
         ret {{ key: "y" value: "n:y:0" }}
     }} }}"""
     return text_format.Merge(library, graph_of(A, *nodes))

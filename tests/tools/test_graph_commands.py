@@ -3,9 +3,9 @@ import sys
 
 import numpy as np
 import pytest
-from v1_graphs import node
 
 import weirflow as wf
+from v1_graphs import node
 from weirflow_tools.cli import main
 
 

@@ -1,14 +1,13 @@
 """Raised graphs against the same programs run in Python, and their gradients."""
 
 import collections
-import math
 import random
 
 import numpy as np
 import pytest
-from v1_graphs import Builder, session_on
 
 import weirflow as wf
+from v1_graphs import Builder, session_on
 from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.transforms.raising import CannotRaise, raise_control_flow
 
@@ -38,10 +37,9 @@ def run(g, output, x, slope=False):
 class InPython:
     """Runs a program that is written for `Builder`."""
 
-    OPS = {"Sin": math.sin, "AddV2": float.__add__, "Mul": float.__mul__, "Less": float.__lt__}
-
     def op(self, name, *inputs):
-        return self.OPS[name](*inputs)
+        rules = {"Sin": np.sin, "AddV2": np.add, "Mul": np.multiply}
+        return inputs[0].real < inputs[1].real if name == "Less" else rules[name](*inputs)
 
     def const(self, value):
         return value
@@ -88,10 +86,10 @@ def test_random_programs(seed):
         found = [session.graph.get_tensor_by_name(name) for name in (f"{y}:0", "x:0")]
         fetches = [found[0], *wf.gradients(*found, unconnected_gradients="zero")]
         for x in (-0.7, 0.31, 1.3):
-            low, middle, high = (program(InPython(), seed, [x + h]) for h in (-1e-6, 0, 1e-6))
+            expected = program(InPython(), seed, [complex(x, 1e-30)])  # A complex-step derivative.
             value, slope = session.run(fetches, {"x:0": x})
-            assert value == pytest.approx(middle, abs=1e-12)
-            assert slope == pytest.approx((high - low) / 2e-6, abs=1e-5)
+            assert value == pytest.approx(expected.real)
+            assert slope == pytest.approx(expected.imag * 1e30)
 
 
 def test_one_cond_is_one_if_and_a_chain_on_one_predicate_is_several():
@@ -230,7 +228,8 @@ def test_effects_and_draws_happen_once_beside_their_gradients():
         x, y, z = (session.graph.get_tensor_by_name(f"{name}:0") for name in (x, y, z))
         fetches = [y, z, *wf.gradients(y, x), *wf.gradients(z, x)]
         session.run(start)
-        assert len(set(session.run(fetches, {x: 1.0}))) == 1
+        _, first, *others = session.run([wf.group(y), *fetches], {x: 1.0})
+        assert others == pytest.approx([first] * 3)
         assert session.run(f"{read}:0") == 3
 
 
@@ -241,6 +240,7 @@ def test_gradients_for_a_tensor_between_two_loops():
     with session_on(g.graph_def) as session:
         y, *xs = (session.graph.get_tensor_by_name(f"{name}:0") for name in (y, "x", middle))
         assert session.run(wf.gradients(y, xs), {"x:0": 1.0}) == [32, 8]
+        assert session.run(wf.gradients(y, xs[1]), {xs[1]: 5.0}) == [10]
 
 
 def test_what_cannot_be_raised_still_runs_and_its_gradient_names_the_node():

@@ -42,8 +42,10 @@ def read_graph_def(path: str | os.PathLike[str]) -> Any:
         pass
     except RecursionError:
         problem = "it is nested too deeply"
-    except (text_format.ParseError, UnicodeError) as error:
-        problem = f"at {error!s:.300}".rstrip(".")
+    except UnicodeError:
+        problem = "its text is not valid Unicode. Save it as UTF-8"
+    except (text_format.ParseError, ValueError) as error:
+        problem = f"{error!s:.300}".rstrip(".")
     if data.startswith(b"version https://git-lfs"):
         problem = "it is a Git LFS pointer. `git lfs pull` fetches the graph itself"
     raise UnreadableFileError(f"Cannot read {os.fspath(path)} as a GraphDef: {problem}.")
@@ -55,9 +57,7 @@ def _as_text(data: bytes) -> str | None:
     for candidate in (encoding, "utf-16-le", "utf-16-be"):
         start = data[: 2**16].decode(candidate, errors="replace").replace("\r", "\n")
         if _TEXT_START.match(start):
-            # A comment may be in any encoding; in a string, protobuf refuses what is not UTF-8.
-            text = data.decode(candidate, errors="surrogateescape")
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+            return data.decode(candidate).replace("\r\n", "\n").replace("\r", "\n")
     return None
 
 

@@ -242,7 +242,8 @@ def _fit_inputs(signature: Signature, attrs: dict[str, Any], inputs: Sequence[Te
         for dtype in argument.dtypes(attrs):
             if inputs[position].dtype is not dtype:
                 raise ValueError(
-                    f"`{argument.name}` is {inputs[position].dtype.name} where {dtype.name} is needed."
+                    f"`{argument.name}` is {inputs[position].dtype.name} where {dtype.name} is "
+                    "needed."
                 )
             position += 1
     if position != len(inputs):

@@ -248,7 +248,7 @@ def add_node(
     except ValueError as error:
         if isinstance(error, InaccessibleTensorError | OpError):
             raise
-        raise _placed(op, error, name) from None
+        raise _placed(op, error, name and name.removesuffix("/")) from None
     for recorder in current().recorders:
         recorder.record(op, node.inputs, node.attrs, node.outputs)
     return node

@@ -47,8 +47,14 @@ class _Copier:
         return [x.op for x in map(self.resolve, tensors) if x not in self.values]
 
     def _unfed(self, nodes: Iterable[Operation]) -> list[Operation]:
-        """A control edge from a placeholder that is fed has nothing to wait for."""
+        """The nodes that really run for these. A placeholder that is fed needs no waiting for."""
+        nodes = [self._stand_in(node) for node in nodes]
         return [n for n in nodes if n.type != "Placeholder" or n.outputs[0] not in self.values]
+
+    def _stand_in(self, node: Operation) -> Operation:
+        if node.outputs and node.outputs[0] in self._substitutes:
+            return self._substitutes[node.outputs[0]].op
+        return self._substitutes.get(node, node)
 
     def copy(self, nodes: Sequence[Operation], target: Graph) -> None:
         for node in nodes:
@@ -61,7 +67,7 @@ class _Copier:
         for node in nodes:  # Now that back edges have an end too.
             copy = self.nodes[node]
             copy.inputs = self.taken(node.inputs, target)
-            copy.control_inputs = [self.nodes[c] for c in node.control_inputs if c in self.nodes]
+            copy.control_inputs = [self.nodes[c] for c in self._unfed(node.control_inputs) if c in self.nodes]
             if node.subgraphs:
                 inner = [self._nested(graph, target) for graph in node.subgraphs]
                 saved = {self.values[x]: index for x, index in node.attrs["saved"].items()}
@@ -94,6 +100,8 @@ def extract(
     for tensor in feeds:
         name = tensor.op.name if tensor.op.type == "Placeholder" else f"{tensor.op.name}/fed"
         copier.values[tensor] = function.add_input(tensor._kind, name)
+        if tensor in graph._substitutes:
+            copier.values[graph._substitutes[tensor]] = copier.values[tensor]
     targets = copier._unfed(targets)
     nodes = copier.needed(fetches, targets)
     if unfed := [node for node in nodes if node.type == "Placeholder"]:

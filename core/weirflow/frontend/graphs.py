@@ -44,7 +44,7 @@ class Graph(ir.Graph):
         self._collections: dict[Any, list[Any]] = {}
         self._constants: dict[int, SymbolicTensor] = {}  # By the id of the eager tensor.
         self._variables: dict[SymbolicTensor, Any] = {}  # By handle.
-        self._substitutes: dict[SymbolicTensor, SymbolicTensor] = {}  # Made when it is run.
+        self._substitutes: dict[Any, Any] = {}  # Tensors and nodes that a run uses for others.
         self._random: Any = None  # The state of `random_keys`.
         self._is_loop = False  # If so, its first input is the iteration's index.
 

@@ -69,11 +69,11 @@ def tensor_array(node: Node) -> list[Kind]:
 
 
 @tensor_array.composite
-def _(node: Node) -> tuple[Tensor, float]:
-    shape, grows = shape_argument(node.attrs["element_shape"]), node.attrs["dynamic_size"]
-    return new_array(
-        node.inputs[0], shape, grows=grows, is_stack=False, dtype=node.attrs["dtype"]
-    ), 0.0
+def _(node: Node) -> tuple[Tensor, Tensor]:
+    attrs, size = node.attrs, node.inputs[0]
+    shape, grows = shape_argument(attrs["element_shape"]), attrs["dynamic_size"]
+    handle = new_array(size, shape, grows=grows, is_stack=False, dtype=attrs["dtype"])
+    return handle, ops.Identity(0.0)  # A bare constant would be outside the node's frame.
 
 
 @op(

@@ -88,7 +88,7 @@ class Builder(Replay):
                     refuse(node, f"it cannot be built with the shapes that reach it ({error})")
 
     def _controls_of(self, step: Step) -> list[Operation]:
-        """The nodes of this graph to wait for. Those of outer graphs are waited for as it starts."""
+        """The nodes of this graph to wait for. It waits for outer ones before it starts."""
         graph, own = get_default_graph(), []
         for control in step.controls:
             for node in self.after.get(control, ()):

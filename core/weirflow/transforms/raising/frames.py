@@ -156,8 +156,8 @@ def _in_order(frame: Frame, left: Mapping[Operation, Frame]) -> list[Operation |
 class _StepBuilder:
     """Turns a frame's members into its steps, one by one and in order.
 
-    `facts` are the constant Enters whose values follow from the frame's running at all. TensorFlow's
-    gradient of a loop in a branch tests that branch's predicate again inside the loop.
+    `facts` are the constant Enters whose values follow from the frame's running at all.
+    TensorFlow's gradient of a loop in a branch tests that predicate again inside the loop.
     """
 
     def __init__(

@@ -33,6 +33,9 @@ def differentiable_view(ys: Sequence[SymbolicTensor], xs: Sequence[Any]) -> list
         results = view.build(view.frame, view.copied, {}, [*ys, *view.replaceable])
     for old, new in zip(view.replaceable, results[len(ys) :], strict=True):
         graph._substitutes[old] = graph.take(new)
+    for step in view.copied:
+        if step.guard == () and not step.outputs and (copies := view.after.get(step)):
+            graph._substitutes[step.node] = copies[-1]
     return [graph.take(y) for y in results[: len(ys)]]
 
 
@@ -69,7 +72,7 @@ class _View(Builder):
                 stand_ins = [self.values.get(y, y) for y in step.outputs]
                 self.after[step] = [y.op for y in stand_ins if self._is_shared(y)]
             elif step not in copied and step.guard == ():
-                self.after[step] = [step.node]
+                self.after[step] = [substitutes.get(step.node, step.node)]
 
     def _is_shared(self, value: Any) -> bool:
         return isinstance(value, SymbolicTensor) and value.op.type not in PRIMITIVES
@@ -78,6 +81,8 @@ class _View(Builder):
         copied: dict[Step, None] = {}
         changed: Collection[Any] = self.values
         for step in steps:
+            if step.node in changed:  # It has no outputs, and has been copied before.
+                continue
             sources = [*map(self.frame.maker.get, step.inputs), *step.controls]
             if (
                 step.guard
@@ -85,7 +90,7 @@ class _View(Builder):
                 or step.node in self.arrays.creator
                 or any(source in copied for source in sources)
                 or any(x in changed for x in step.inputs)
-                or any(y in changed for control in step.controls for y in control.outputs)
+                or any(y in changed for each in step.controls for y in each.outputs or [each.node])
             ):
                 copied[step] = None
         return list(copied)

@@ -7,7 +7,7 @@ from weirflow.frontend.scopes import working_in
 from weirflow.transforms.raising.arrays import ListArrays
 from weirflow.transforms.raising.builder import Builder
 from weirflow.transforms.raising.frames import analyse
-from weirflow.transforms.raising.steps import CannotRaise
+from weirflow.transforms.raising.steps import CannotRaise, refuse
 
 
 def raise_control_flow(graph: Graph) -> Graph:
@@ -18,6 +18,9 @@ def raise_control_flow(graph: Graph) -> Graph:
     """
     frame = analyse(graph.nodes)
     frame.check_always_live(graph.outputs)
+    for node in graph.targets:
+        if node not in frame.step_of or (frame.step_of[node].guard and not node.is_stateful):
+            refuse(node, "it is to be run, but is inside a loop or a branch")
     raised = Graph(graph.parent, _function=graph.name or "raised")
     raised.seed = graph.seed
     inputs = {x: raised.add_input(x._kind, x.op.name) for x in graph.inputs}
@@ -30,4 +33,6 @@ def raise_control_flow(graph: Graph) -> Graph:
             raised.finish(builder.build(frame, steps, {}, graph.outputs))
     except RecursionError:
         raise CannotRaise("The graph's loops and branches are nested too deeply.") from None
+    for node in graph.targets:
+        raised.targets += builder.after.get(frame.step_of[node], ())
     return raised
