@@ -47,7 +47,7 @@ CHECKS = {
     "shapes": _Check(kernels.check_shapes, _everyday),
     "inputs": _Check(kernels.check_inputs),
     "traits": _Check(traits.check_traits, _everyday, takes_failing=True),
-    "leaks": _Check(kernels.check_leaks, _everyday, limit=2),
+    "leaks": _Check(kernels.check_leaks, _everyday, limit=1),
     "batching": _Check(batching.check_batching, _everyday),
     "traced": _Check(tracing.check_traced, _everyday, takes_failing=True),
     "optimised": _Check(tracing.check_optimised, _everyday),
