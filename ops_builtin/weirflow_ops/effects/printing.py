@@ -14,6 +14,7 @@ from weirflow.extend import (
     DATA,
     Dims,
     Draw,
+    IndexedSlices,
     Node,
     Sample,
     Tensor,
@@ -105,7 +106,9 @@ class _Slot:
 
 
 def _take_tensors(value: Any, found: list[Any]) -> Any:
-    if is_tensor(value) and hasattr(value, "dims"):
+    if isinstance(value, IndexedSlices):
+        value = {name: getattr(value, name) for name in ("dense_shape", "indices", "values")}
+    if is_tensor(value):
         found.append(convert_to_tensor(value))
         return _Slot()
     if isinstance(value, Mapping):

@@ -12,6 +12,11 @@ def test_structures_and_options(capsys):
     assert capsys.readouterr() == ("[0 ... 8]|1!", "a [1.5 2] {'k': [1, 3]} None {}\nbare\n")
 
 
+def test_slices_are_printed_as_their_parts(capsys):
+    wf.print(wf.IndexedSlices(wf.ones([1]), wf.constant([4])))
+    assert capsys.readouterr().err == "{'dense_shape': None, 'indices': [4], 'values': [1]}\n"
+
+
 def test_a_loop_prints_in_order_on_every_call(tmp_path):
     @wf.function
     def count(n):
