@@ -172,7 +172,7 @@ class TensorArray:
         return array
 
     def _shape_argument(self) -> np.ndarray:
-        return shape_argument(self._written_dims)
+        return shape_argument(as_dims(self.element_shape))
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The element at this index."""
