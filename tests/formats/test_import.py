@@ -3,7 +3,7 @@ import pytest
 from google.protobuf import text_format
 
 import weirflow as wf
-from v1_graphs import const, node, session_on
+from v1_graphs import Builder, const, node, session_on
 from weirflow.formats.schema import message_class
 
 v1 = wf.compat.v1
@@ -183,3 +183,38 @@ def test_graph_util():
     assert v1.graph_util.remove_training_nodes(cut) == graph_of(
         A, node("d", "Neg", "a"), library={}, versions={}
     )
+
+
+def test_optionals_and_the_zeros_of_a_list():
+    types = v1.AttrValue(list={"type": ["DT_FLOAT", "DT_INT32"]})
+    shapes = v1.AttrValue(list={"shape": [{"unknown_rank": True}, {}]})
+    graph_def = graph_of(
+        A,
+        const("any", np.int32(-1)),
+        node("list", "TensorListFromTensor", "a", "any"),
+        node("shape", "TensorListElementShape", "list", shape_type=wf.int64),
+        node("zeros", "ZerosLike", "list"),
+        node("length", "TensorListLength", "zeros"),
+        node("some", "OptionalFromValue", "a", "length"),
+        node("got", "OptionalGetValue", "some", output_types=types, output_shapes=shapes),
+        node("none", "OptionalNone"),
+        node("has", "OptionalHasValue", "none"),
+    )
+    results = run(graph_def, ["got:0", "got:1", "has:0", "shape:0"])
+    assert [result.tolist() for result in results] == [[1, 2], 2, False, []]
+
+
+def test_a_v1_loop_inside_a_function():
+    g = Builder()
+    (y,) = g.repeat(g.const(3), lambda i, y: [g.op("Square", y)], [g.placeholder("x")])
+
+    @wf.function
+    def power(x):
+        return wf.import_graph_def(g.graph_def, {"x:0": x}, [f"{y}:0"])[0]
+
+    x = wf.constant(2.0, wf.float64)
+    assert power(x) == 256
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        result = power(x)
+    assert tape.gradient(result, x) == 1024

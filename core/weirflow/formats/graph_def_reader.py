@@ -15,6 +15,7 @@ from weirflow.formats.summary import missing_ops
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.scopes import get_default_graph
+from weirflow.ir.errors import UnimplementedError
 from weirflow.ir.graph import Operation
 from weirflow.ir.origin import user_line
 from weirflow.ir.tensor import Tensor
@@ -52,6 +53,10 @@ def import_graph_def(
         raise UnknownOpError(
             f"The graph uses ops that weirflow does not have: {listed}. An op package can add them."
         )
+    graph, mapped = get_default_graph(), {_text(key): x for key, x in (input_map or {}).items()}
+    if graph.building_function and _is_v1_computation(graph_def, mapped, wanted):
+        with contextlib.suppress(UnimplementedError):  # What cannot be raised is imported as it is.
+            return _import_raised(graph_def, mapped, wanted, name, producer_op_list)
     entries = in_order(graph_def.node)
     defaults = {
         (op.name, attribute.name): attribute.default_value.SerializeToString()
@@ -59,17 +64,43 @@ def import_graph_def(
         for attribute in op.attr
     }
     source = Source(Library(graph_def.library), graph_def.versions.producer, defaults, {})
-    graph = get_default_graph()
     with (
         graph.as_default(),
         _all_or_nothing(graph),
         graph.name_scope("import" if name is None else name),
         graph.attributed_to(user_line()),
     ):
-        builder = _TopLevel(source, entries, input_map or {})
+        builder = _TopLevel(source, entries, mapped)
         builder.add_all(entries)
         builder.check_input_map()
         return None if return_elements is None else [builder.element(each) for each in wanted]
+
+
+def _is_v1_computation(graph_def: Any, mapped: Mapping[str, Any], wanted: Sequence[str]) -> bool:
+    """Whether the import only asks for tensors from tensors, through v1 control flow."""
+    return (
+        bool(wanted)
+        and all(":" in name for name in wanted)
+        and not any(key.startswith("^") for key in mapped)
+        and any(node.op == "Merge" for node in graph_def.node)
+    )
+
+
+def _import_raised(
+    graph_def: Any, mapped: Mapping[str, Any], wanted: Sequence[str], name: str | None, op_list: Any
+) -> list[Any]:
+    """Add just what the wanted tensors need, with If and While for the control flow, so that the
+    function that is being traced can be planned, inlined and differentiated."""
+    from weirflow.frontend.copying import extract
+    from weirflow.frontend.replay import Replay
+    from weirflow.transforms.raising import raise_control_flow
+
+    given = [convert_to_tensor(value) for value in mapped.values()]
+    with Graph().as_default() as aside:
+        feeds = [aside.add_input(tensor._kind, "mapped") for tensor in given]
+        input_map = dict(zip(mapped, feeds, strict=True))
+        fetches = import_graph_def(graph_def, input_map, wanted, name, producer_op_list=op_list)
+    return Replay().call(raise_control_flow(extract(aside, feeds, fetches or ())), given)
 
 
 def _text(name: Any) -> str:
@@ -113,8 +144,8 @@ class _TopLevel(NodeBuilder):
         self._names = {entry.name: self.graph._claim(scope + entry.name) for entry in clashing_last}
         self._mapped: dict[str, Any] = {}
         for key, value in input_map.items():
-            is_node = _text(key).startswith("^") and isinstance(value, Operation)
-            self._mapped[_canonical(_text(key))] = (
+            is_node = key.startswith("^") and isinstance(value, Operation)
+            self._mapped[_canonical(key)] = (
                 value if is_node else self.graph.take(convert_to_tensor(value))
             )
 

@@ -43,6 +43,16 @@ def as_graph_def(graph: Graph, add_shapes: bool = False) -> Any:
     return graph_def
 
 
+def _is_saved(items: SymbolicTensor) -> bool:
+    """Whether this list holds what a loop saved, so that a gradient never reads past its end."""
+    while items.op.type == "_ListTake":
+        items = items.op.inputs[0]
+    for inner, index in items.op.attrs["saved"].items() if items.op.subgraphs else ():
+        if index == items.value_index:
+            return items.op.type == "While" or _is_saved(inner)
+    return False
+
+
 class _Writer:
     """Writes one graph's nodes to the GraphDef or, `in_function`, to a function of its library."""
 
@@ -162,7 +172,7 @@ class _Writer:
 
     def _add_list_access(self, node: Operation, name: str, inputs: list[str]) -> list[str]:
         attrs, is_one = node.attrs, node.inputs[1].dims == ()
-        if node.type == "_ListTake" and not attrs["strict"]:
+        if node.type == "_ListTake" and not attrs["strict"] and not _is_saved(node.inputs[0]):
             return self.add(node.type, name, inputs, **attrs)
         items, indices, third = inputs
         if attrs["Tindices"] is not dtypes.int32:

@@ -17,10 +17,12 @@ from weirflow.formats.tensor_protos import read_dtype
 from weirflow.frontend.apply import add_node
 from weirflow.frontend.scopes import get_default_graph
 from weirflow.intrinsics.primitives import loosened
+from weirflow.ir import dtypes
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Operation
 from weirflow.ir.tensor import Tensor
 from weirflow.registry import catalog
+from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Op
 from weirflow.registry.signature import Signature
 from weirflow.runtime.values import from_numpy
@@ -127,6 +129,10 @@ class NodeBuilder:
                 op, attrs, inputs, handles, name, lambda: self.take_name(entry)
             )
             return Built([y], [y.op])
+        if op == "ZerosLike" and len(inputs) == 1 and inputs[0].dtype is dtypes.variant:
+            length = ops.TensorListLength(inputs[0])  # TensorFlow's gradients rely on it.
+            y = ops.TensorListResize(ops.TensorListZeros(), length, name=self.take_name(entry))
+            return Built([y], [y.op])
         definition = catalog.lookup(op)
         values = self._checked_attrs(definition, attrs, inputs)
         node = add_node(self.graph, definition, inputs, values, self.take_name(entry))
@@ -170,7 +176,7 @@ class NodeBuilder:
             raise ValueError(
                 "All its inputs come from the iteration before, so it is on a cycle with no way in."
             )
-        merge, inputs = catalog.ops.Merge, [self.tensor(known[0])] * len(entry.inputs)
+        merge, inputs = ops.Merge, [self.tensor(known[0])] * len(entry.inputs)
         attrs = self._checked_attrs(merge, messages, inputs)
         value, index = merge._infer(inputs, attrs)
         kinds = [loosened(value), index]

@@ -18,6 +18,8 @@ OPS = {
     "TensorArraySizeV3 TensorArrayCloseV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 _NewArray "
     "_ArrayItems _ArrayAdd",
     "legacy_versions": "TopK BatchNormWithGlobalNormalization",
+    "optionals": "OptionalNone OptionalFromValue OptionalHasValue OptionalGetValue "
+    "TensorListElementShape",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",
     "callbacks": "EagerPyFunc",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
