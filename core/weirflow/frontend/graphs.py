@@ -33,6 +33,7 @@ class Graph(ir.Graph):
         self.root: Graph = _parent.root if _parent and is_nested else self
         self.building_function = _parent is not None or _function is not None
         self.finalized = False
+        self.may_unroll = True  # Of a root: whether Python may iterate over tensors in it.
         self.created_variables: list[Any] = []
         self.outer_controls: dict[Operation, None] = {}  # For the node that will hold this graph.
         self._scope: str = _parent._scope if _parent and is_nested else ""

@@ -13,6 +13,7 @@ from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
+from weirflow.runtime.dispatch import current
 from weirflow.runtime.values import EagerTensor, from_numpy
 
 Binary = Callable[[Any, Any], Any]
@@ -94,6 +95,8 @@ def _length(x: Operand) -> int:
 
 
 def _iterate(x: Operand) -> Iterator[Tensor]:
+    if (graph := current().graph) is not None and not graph.root.may_unroll:
+        raise OperatorNotAllowedInGraphError("Iterating over this tensor needs AutoGraph.")
     return (x[index] for index in range(_length(x)))
 
 

@@ -345,3 +345,26 @@ def test_loop_options():
         return x
 
     assert f(wf.ones([1])).shape == [4]
+
+
+def test_python_effects_happen_once_whether_or_not_conversion_is_needed():
+    log, count = [], 0
+
+    def f(x, use_tensor):
+        nonlocal count
+        log.append(use_tensor)
+        count += 1
+        return -x if (x > 0 if use_tensor else True) else x
+
+    assert [int(wf.function(f)(wf.constant(1), flag)) for flag in (False, True)] == [-1, -1]
+    assert (log, count) == ([False, True], 2)
+
+
+def test_a_loop_over_a_tensor_of_known_length_is_not_unrolled():
+    def f(x):
+        for row in x:
+            x += row
+        return x
+
+    graph = wf.function(f).get_concrete_function(wf.TensorSpec([1000])).graph
+    assert [node.type for node in graph.nodes].count("While") == 1

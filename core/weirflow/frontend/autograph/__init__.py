@@ -1,5 +1,7 @@
 """AutoGraph: Python control flow on tensors becomes graph control flow.
 
+`trial` first tries the function unconverted, where that is safe.
+
 At conversion, `source` finds a function's syntax tree, `jumps` and `patterns` reduce it to `if`,
 `while` and `for`, `liveness` finds the names that matter after each, and `rewriting` turns those
 statements into closures and calls of `runtime`.

@@ -1,20 +1,13 @@
-"""The way into AutoGraph. It imports the converter only for code that needs it."""
+"""AutoGraph's public functions, its state for each thread, and what it counts as a library."""
 
 from __future__ import annotations
 
 import functools
-import opcode
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
-
-import numpy as np
-
-from weirflow.ir.dtypes import DType
-from weirflow.ir.specs import TensorSpec
-from weirflow.ir.tensor import Operand
 
 OUR_PACKAGES = frozenset({"weirflow", "weirflow_ops"})
 _LIBRARIES = (
@@ -22,23 +15,6 @@ _LIBRARIES = (
     | OUR_PACKAGES
     | {"numpy", "scipy", "pandas", "matplotlib", "ml_dtypes", "pluggy", "pytest", "_pytest"}
     | {"IPython", "ipykernel", "tqdm", "absl", "google", "llvmlite", "cupy", "sklearn", "PIL"}
-)
-
-_BRANCHING = frozenset(
-    number
-    for name, number in opcode.opmap.items()
-    if "_IF_" in name or name in ("FOR_ITER", "UNARY_NOT", "CONTAINS_OP", "IMPORT_NAME")
-)
-_SUBSCRIPT = opcode.opmap.get("BINARY_SUBSCR", opcode.opmap["BINARY_OP"])
-_PLAIN_INDEXES = {
-    opcode.opmap.get(name) for name in ("LOAD_CONST", "LOAD_SMALL_INT", "BUILD_SLICE")
-}
-_DATA = (Operand, np.ndarray, np.generic, DType, TensorSpec, int, float, str, bytes, type(None))
-
-# The builtins that `overloads` makes work on graph tensors.
-OVERLOADED = frozenset(
-    x.__name__
-    for x in (abs, all, any, bool, enumerate, float, int, len, max, min, range, reversed, sum, zip)
 )
 
 
@@ -78,50 +54,6 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested_code(constant)
-
-
-def _has_no_branches(code: CodeType) -> bool:
-    """Whether it neither tests a value nor uses a subscript that might be a tensor."""
-    opcodes = code.co_code[::2].replace(b"\0", b"")  # Zeros are the interpreter's caches.
-    return _BRANCHING.isdisjoint(opcodes) and all(
-        opcodes[at - 1] in _PLAIN_INDEXES for at, one in enumerate(opcodes) if one == _SUBSCRIPT
-    )
-
-
-def _is_plain(value: Any, names: set[str], seen: set[int]) -> bool:
-    """Whether conversion could change nothing in a value that code with these names uses."""
-    if isinstance(value, _DATA) or id(value) in seen:
-        return True
-    if type(value) in (list, tuple):
-        return len(value) < 100 and all(isinstance(item, _DATA) for item in value)
-    if isinstance(value, ModuleType):
-        used = [] if is_library(value) else [vars(value)[x] for x in names & vars(value).keys()]
-        return all(not isinstance(x, ModuleType) and _is_plain(x, names, seen) for x in used)
-    if not isinstance(value, FunctionType) or hasattr(value, "__wrapped__"):
-        return False
-    if is_library(value):
-        return True
-    seen.add(id(value))
-    codes = list(nested_code(value.__code__))
-    names = {name for code in codes for name in code.co_names}
-    if not all(map(_has_no_branches, codes)) or not OVERLOADED.isdisjoint(names):
-        return False
-    try:
-        used = [cell.cell_contents for cell in value.__closure__ or ()]
-    except ValueError:  # An empty cell.
-        return False
-    used += [value.__globals__[name] for name in names if name in value.__globals__]
-    used += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-    return all(_is_plain(item, names, seen) for item in used)
-
-
-def for_tracing(function: Callable[..., Any], arguments: Iterable[Any]) -> Callable[..., Any]:
-    """What wf.function calls in place of the user's function, given the leaves of its arguments."""
-    if all(isinstance(x, _DATA) for x in arguments) and _is_plain(function, set(), set()):
-        return function
-    from weirflow.frontend.autograph.calls import run_converted
-
-    return functools.partial(run_converted, function)
 
 
 def do_not_convert(func: Callable[..., Any] | None = None) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import threading
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from weirflow.frontend import nest
-from weirflow.frontend.autograph.api import for_tracing
+from weirflow.frontend.autograph.trial import Trial
 from weirflow.frontend.function.arguments import LITERALS, Arguments, CallType, conform
 from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.tracebacks import hide_our_frames
@@ -186,10 +187,17 @@ class Function:
         return concrete
 
     def _trace(self, arguments: Arguments, call_type: CallType) -> ConcreteFunction:
-        function = self.python_function
-        if self._autograph:
-            function = for_tracing(function, arguments.leaves)
-        return ConcreteFunction(self.name, function, self._signature, arguments, call_type)
+        def trace(function: Callable[..., Any]) -> ConcreteFunction:
+            return ConcreteFunction(self.name, function, self._signature, arguments, call_type)
+
+        if not self._autograph:
+            return trace(self.python_function)
+        if (trial := Trial(self.python_function, arguments.leaves)).is_safe:
+            with contextlib.suppress(Exception):  # A real mistake shows again below.
+                return trace(trial.run)
+        from weirflow.frontend.autograph.calls import run_converted
+
+        return trace(functools.partial(run_converted, self.python_function))
 
     def _trace_again(
         self, first: ConcreteFunction, arguments: Arguments, call_type: CallType
