@@ -108,6 +108,7 @@ def test_methods_make_their_variables_once_and_do_not_keep_their_object():
     model = Lazy()
     assert [int(model.add(wf.constant(n))) for n in (1, 2)] == [11, 13]
     assert Lazy().add(wf.constant(3)) == 33
+    assert [v.ref() for v in model.add.get_concrete_function(1).variables] == [model.total.ref()]
     alive = weakref.ref(model)
     del model
     gc.collect()

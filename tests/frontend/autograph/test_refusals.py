@@ -67,7 +67,7 @@ def iterator_advanced(n):
         n -= next(numbers)
 
 
-@refused("length of the list `items` depends on a tensor")
+@refused("a list, `items`, depends on a tensor")
 def growing_list_returned(n):
     items = []
     for i in wf.range(n):
@@ -75,7 +75,7 @@ def growing_list_returned(n):
     return items
 
 
-@refused("length of the list `items` depends on a tensor")
+@refused("a list, `items`, depends on a tensor")
 def growing_list_sorted(n):
     items = []
     for i in wf.range(n):
@@ -126,6 +126,35 @@ def counter_as_a_key(n):
     return {2: 5}.get(int(n), 0)
 
 
+@refused("chooses one of two lists")
+def chosen_list_changed(n):
+    first, second = [n], [-n]
+    chosen = first if n > 0 else second
+    chosen[0] += 1
+    return first
+
+
+@refused("same in every pass")
+def numpy_draws_in_a_loop(n):
+    generator = np.random.default_rng(0)
+    while n > 0:
+        n -= int(generator.integers(1, 3))
+
+
+@refused("did not convert `size`")
+def property_that_tests_a_tensor(n):
+    return Box(n).size
+
+
+class Box:
+    def __init__(self, n):
+        self.n = n
+
+    @property
+    def size(self):
+        return self.n if self.n > 0 else -self.n
+
+
 @refused("reduce_any")
 def vector_as_a_condition(n):
     return 1 if wf.stack([n, n]) > 0 else 0
@@ -161,6 +190,13 @@ def test_raise_and_unset_names_fail_only_the_calls_that_reach_them():
         f(wf.constant(9))
     with pytest.raises(wf.errors.InvalidArgumentError, match="`last` is used"):
         f(wf.constant(0))
+
+
+def test_run_time_numbers_fail_where_a_tensor_would_be_wrong():
+    with pytest.raises(wf.errors.InvalidArgumentError, match="too large"):
+        wf.function(lambda n: int(n) * 2**30)(wf.constant(2))
+    with pytest.raises(wf.errors.InvalidArgumentError, match="ZeroDivisionError"):
+        wf.function(lambda n: 1 / int(n))(wf.constant(0))
 
 
 def test_missing_source_is_named():

@@ -208,6 +208,20 @@ def builtins(n):
 
 
 @program
+def comprehensions_over_unknown_lengths_and_with_tensor_filters(n):
+    squares = [i * i for i in wf.range(n + 1)]
+    odd = [a + b for a in (n, n + 1) for b in (0, 2) if (a + b) % 2 if a >= 0]
+    total = sum(i * 2 for i in range(n) if i != 1)
+    return (
+        wf.stack([-x for x in squares]),
+        wf.stack(odd),
+        total,
+        divmod(int(n), 2),
+        round(float(n) / 2),
+    )
+
+
+@program
 def operators_give_their_operands(n):
     return n or 7, n and n + 1, not n, 1 < n <= 3
 

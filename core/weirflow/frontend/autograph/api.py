@@ -29,6 +29,8 @@ class Context(threading.local):
         self.failure: BaseException | None = None  # Ends the trace even if the user catches it.
         self.loop_options: dict[str, Any] | None = None
         self.has_growing_lists = False
+        self.random_draws = 0  # From Python's and NumPy's generators.
+        self.last_checks: list[Callable[[], None]] = []  # To be run at the end of the trace.
 
 
 context = Context()

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from weirflow.frontend import nest
 from weirflow.frontend.autograph import numbers
 from weirflow.frontend.autograph.api import context
 from weirflow.frontend.autograph.blocks import Outcome, Tracer
-from weirflow.frontend.autograph.forms import Form, Same
+from weirflow.frontend.autograph.forms import Form, Nested, Same
 from weirflow.frontend.autograph.snapshots import Place, cells_of
-from weirflow.frontend.autograph.values import NOTHING
+from weirflow.frontend.autograph.values import NOTHING, refuse
 from weirflow.frontend.cond import finish_if, trace_branch
 from weirflow.ir.tensor import Tensor
 
@@ -61,7 +62,23 @@ def add_if(
         raise outcomes[0].error
     for place, form in forms.items():
         place.set(form.decode(merged, place.label))
+        if isinstance(form, Nested) and all(map(tracer.snapshot.has_seen, values[place])):
+            _keep_unchanged([place.get(), *values[place]], f"the tensor {tracer.construct}")
     return result.get()
+
+
+def _keep_unchanged(containers: list[Any], construct: str) -> None:
+    """A choice between two containers is a copy, which would miss a change to any of the three."""
+    before = nest.flatten(containers)
+
+    def compare() -> None:
+        if list(map(id, before)) != list(map(id, nest.flatten(containers))):
+            refuse(
+                f"{construct} chooses one of two {type(containers[0]).__name__}s, and one is "
+                "changed afterwards.\nMake the change inside the branches."
+            )
+
+    context.last_checks.append(compare)
 
 
 def _form(tracer: Tracer, predicate: Tensor, place: Place, pair: list[Any]) -> Form:

@@ -8,13 +8,15 @@ from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 from typing import Any
 
 from weirflow.frontend import nest
-from weirflow.frontend.autograph import conversion, lists
+from weirflow.frontend.autograph import conversion, lists, numbers
 from weirflow.frontend.autograph.api import OUR_PACKAGES, context, is_library, package_of
 from weirflow.frontend.autograph.overloads import OVERLOADS, method_of_container
 from weirflow.frontend.autograph.values import StandIn, growing_in, refuse
 from weirflow.frontend.scopes import executing_eagerly
 from weirflow.ir.errors import OperatorNotAllowedInGraphError
 from weirflow.ir.origin import is_ours
+
+_RANDOM_MODULES = ("random", "numpy.random")
 
 # Our functions that trace the functions they are given.
 _TRACING = {
@@ -28,6 +30,8 @@ def callee(function: Any) -> Any:
     if not context.is_converting or executing_eagerly():
         return function
     cls = type(function)
+    if cls is MethodType or cls is BuiltinFunctionType:
+        context.random_draws += type(function.__self__).__module__.startswith(_RANDOM_MODULES)
     if cls is FunctionType:
         if not is_library(function):
             return conversion.convert(function)
@@ -64,9 +68,7 @@ def _ours(function: FunctionType) -> Callable[..., Any]:
     wrapped = getattr(function, "__wrapped__", None)
     if _is_users(wrapped) and function.__closure__:
         return _rewrapped(function, wrapped)
-    if function.__name__ in _TRACING or context.has_growing_lists:
-        return functools.partial(_call_ours, function)
-    return function
+    return functools.partial(_call_ours, function)
 
 
 def _rewrapped(wrapper: FunctionType, wrapped: Any) -> FunctionType:
@@ -104,27 +106,48 @@ def run_converted(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     type(context).__init__(context)
     try:
         result = callee(function)(*args, **kwargs)
+        for check in context.last_checks:
+            check()
         if context.failure is not None:
             raise context.failure
         for leaf in nest.flatten(result):
             if isinstance(leaf, StandIn):
                 refuse(f"the function's result can't be returned, because {leaf.problem}")
+            numbers.check_fits(leaf)
         return result
     except OperatorNotAllowedInGraphError as error:
         _explain(error)
+        raise
+    except RecursionError as error:
+        if error is context.failure:
+            error.add_note(
+                "Both sides of an `if` on a tensor are traced, so a recursion that a tensor ends "
+                "never stops. Write it as a loop."
+            )
         raise
     finally:
         vars(context).update(outer)
 
 
 def _explain(error: Exception) -> None:
-    """If the error comes from code that could not be converted, add why."""
-    entry, reasons = error.__traceback__, []
+    """If the error comes from code that was not converted, add why."""
+    entry, codes = error.__traceback__, []
     while entry is not None:
-        code = entry.tb_frame.f_code
-        if not is_ours(entry.tb_frame) and (reason := conversion.why_unconverted(code)):
-            reasons.append(f"AutoGraph could not convert `{code.co_name}`, because {reason}.")
+        if not is_ours(entry.tb_frame):
+            codes.append(entry.tb_frame.f_code)
         entry = entry.tb_next
-    if reasons and reasons[-1] not in str(error):
-        remedy = "Define it in a file or a notebook, or use wf.cond and wf.while_loop."
-        error.args = (f"{str(error).splitlines()[0]}\n{reasons[-1]} {remedy}",)
+    if not codes or "AutoGraph" in str(error):
+        return
+    reasons = [(x, why) for x in codes if (why := conversion.why_unconverted(x))]
+    if reasons:
+        code, why = reasons[-1]
+        remedy = "Define it in a file or a notebook"
+    elif not conversion.is_converted(code := codes[-1]):
+        why = "it is a property or operator, a library called it, or that was asked for"
+        remedy = "Call it as a plain function or method"
+    else:
+        return
+    error.args = (
+        f"{str(error).splitlines()[0]}\nAutoGraph did not convert `{code.co_name}`, because {why}. "
+        f"{remedy}, or use wf.cond and wf.while_loop.",
+    )

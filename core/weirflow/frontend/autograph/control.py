@@ -5,6 +5,7 @@ The modules that build If and While nodes are imported then, since many function
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, TracebackType
@@ -138,6 +139,18 @@ def for_(
         loop.in_python(items if sequence is None else sequence)
     finally:
         context.loop_options = options
+
+
+def comprehension(items: Any, step: Callable[[list[Any], Any], Any]) -> list[Any]:
+    """A list comprehension. `step` appends to the list what one item gives."""
+    results: list[Any] = []
+    sequence = sequences.as_sequence(items)
+    loop = _For(functools.partial(step, results), None, (), ())
+    if sequence is None or type(sequence.count) is int:
+        loop.in_python(items if sequence is None else sequence)
+    else:
+        loop.in_graph(sequence)
+    return results
 
 
 def check_is_new(iterator: Iterator[Any]) -> None:

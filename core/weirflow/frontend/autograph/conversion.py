@@ -30,6 +30,11 @@ def _remember(code: CodeType, outcome: CodeType | str | None) -> None:
     weakref.finalize(code, _outcomes.pop, id(code), None).atexit = False
 
 
+def is_converted(code: CodeType) -> bool:
+    """Whether this code is the result of a conversion."""
+    return _outcomes.get(id(code), code) is None
+
+
 def why_unconverted(code: CodeType) -> str | None:
     """Why the conversion of this code failed, if it did."""
     outcome = _outcomes.get(id(code))

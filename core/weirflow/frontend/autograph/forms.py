@@ -273,7 +273,7 @@ class Widener:
                 return broken or (form if parts == form.parts else Nested(form.example, parts))
             case Nested() if type(value) is type(form.example) is list:
                 common = lists.dtype_of(value + form.example)
-                return common and Lengthening(common)
+                return None if common is None else Lengthening(common)
         return None
 
     def _broken(self, form: Form, value: Any, label: str) -> Broken:

@@ -14,7 +14,7 @@ from weirflow.frontend.autograph.api import context
 from weirflow.frontend.autograph.blocks import Tracer
 from weirflow.frontend.autograph.forms import Form, Lengthening, Same
 from weirflow.frontend.autograph.snapshots import Place, cells_of
-from weirflow.frontend.autograph.values import NOTHING, growing_in
+from weirflow.frontend.autograph.values import NOTHING, growing_in, refuse
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.static_values import constant_value
 from weirflow.frontend.while_loop import add_while
@@ -129,7 +129,16 @@ class Loop:
             finally:
                 context.loop_options = outer
 
+        variables = self._tracer.graph.root.created_variables
+        draws, count = context.random_draws, len(variables)
         going, changes, error = self._tracer.trace(one_pass)
+        if len(variables) > count:
+            context.random_draws = draws  # They were for initial values.
+        elif context.random_draws > draws:
+            refuse(
+                "this tensor loop draws from Python's or NumPy's random numbers, which would be "
+                "the same in every pass.\nUse wf.random."
+            )
         if error is not None:
             return list(tensors)
         has_widened = self._widen(changes)

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from weirflow.frontend.autograph.values import refuse
+from weirflow.frontend.autograph.values import check, refuse
 from weirflow.frontend.conversion import constant
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
 from weirflow.ir.graph import SymbolicTensor
+from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
 
@@ -30,7 +31,7 @@ _LOGICAL = {"and", "or", "xor", "iand", "ior", "ixor", "eq", "ne"}
 
 def notes(tensor: SymbolicTensor) -> dict[SymbolicTensor, Tensor | None]:
     """For its graph, the tensors that may stand for Python values, with the wide one if any."""
-    return vars(tensor.graph).setdefault("_autograph_notes", {})  # type: ignore[no-any-return]
+    return vars(tensor.graph).setdefault("_autograph_notes", {})
 
 
 def wide(value: Any) -> Tensor | None:
@@ -48,7 +49,7 @@ def as_number(tensor: Tensor, dtype: DType | None = None) -> Any:
     if not isinstance(tensor, SymbolicTensor):
         return tensor.numpy().item()
     is_bool = tensor.dtype is dtypes.bool_
-    narrow = ops.Identity(tensor) if is_bool else cast(tensor, NARROW[tensor.dtype])
+    narrow: Any = ops.Identity(tensor) if is_bool else cast(tensor, NARROW[tensor.dtype])
     notes(narrow)[narrow] = tensor
     return narrow
 
@@ -67,9 +68,17 @@ def to_tensor(number: Any, dtype: DType) -> Tensor:
     return constant(int(number) if type(number) is bool and dtype is not WIDE[0] else number, dtype)
 
 
+def check_fits(value: Any) -> None:
+    """Fail at run time if this is a run-time integer that its own dtype can't hold."""
+    tensor = wide(value)
+    if tensor is not None and tensor.dtype is dtypes.int64:
+        message = f"The Python integer made{at(value.op.origin)} is too large for an int32 result."
+        check(ops.Equal(cast(value, dtypes.int64), tensor), f"{message} Use an int64 tensor.")
+
+
 def to_bool(truth: Any) -> Tensor:
     """A result of `operators.truth` as a tensor."""
-    return to_tensor(truth, dtypes.bool_) if wide_dtype(truth) else truth  # type: ignore[no-any-return]
+    return to_tensor(truth, dtypes.bool_) if wide_dtype(truth) else truth
 
 
 def converts_to(number: DType, dtype: DType) -> bool:
@@ -88,7 +97,10 @@ def combine(name: str, operator: Callable[[Any, Any], Any], a: Any, b: Any) -> A
         if name.endswith("pow") and type(b) is int and b < 0:
             least = dtypes.float64
         dtype = max(first, second, least, key=WIDE.index)
-        return as_number(operator(to_tensor(a, dtype), to_tensor(b, dtype)))
+        x, y = to_tensor(a, dtype), to_tensor(b, dtype)
+        if name.endswith(("div", "mod")) and dtype.is_floating and (wide(b) is not None or b == 0):
+            check(ops.NotEqual(y, 0), f"ZeroDivisionError{at(user_line())}: division by zero")
+        return as_number(operator(x, y))
     number, other = (a, b) if first is not None else (b, a)
     kind = first or second
     assert kind is not None

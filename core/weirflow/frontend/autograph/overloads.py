@@ -98,6 +98,26 @@ def _isinstance(value: Any, classes: Any, /) -> bool:
     return issubclass(numbers.PYTHON_TYPES[tensor.dtype], classes)
 
 
+def _type(*args: Any, **kwargs: Any) -> Any:
+    tensor = numbers.wide(args[0]) if len(args) == 1 else None
+    return type(*args, **kwargs) if tensor is None else numbers.PYTHON_TYPES[tensor.dtype]
+
+
+def _divmod(a: Any, b: Any, /) -> Any:
+    if is_symbolic(a) or is_symbolic(b):
+        return binary("floordiv", a, b), binary("mod", a, b)
+    return divmod(a, b)
+
+
+def _round(number: Any, ndigits: int | None = None) -> Any:
+    tensor = numbers.wide(number)
+    if tensor is None or ndigits is not None:
+        return round(number, ndigits)
+    return numbers.as_number(
+        ops.Round(tensor) if tensor.dtype.is_floating else tensor, dtypes.int64
+    )
+
+
 def _next(iterator: Any, /, *default: Any) -> Any:
     check_is_new(iterator)
     return next(iterator, *default)
@@ -141,6 +161,7 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     all: lambda items, /: not_(_finds(items, not_)),
     any: lambda items, /: _finds(items, truth),
     bool: _bool,
+    divmod: _divmod,
     enumerate: sequences.enumerate_,
     float: _converter(float, dtypes.float64),
     int: _converter(int, dtypes.int64),
@@ -152,9 +173,13 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     print: _print,
     range: _range,
     reversed: sequences.reversed_,
+    round: _round,
     sum: _sum,
+    type: _type,
     zip: sequences.zip_,
-} | {x: _needing_values(x) for x in (str, repr, format, hash, sorted, set, map, filter, iter)}
+}
+_NEEDING_VALUES: tuple[Any, ...] = (str, repr, format, hash, sorted, set, map, filter, iter)
+OVERLOADS.update({builtin: _needing_values(builtin) for builtin in _NEEDING_VALUES})
 
 
 def method_of_container(method: Any) -> Any:

@@ -26,6 +26,7 @@ from weirflow.frontend.autograph.syntax import (
     in_scope,
     load,
     located,
+    parameters,
     runtime,
     thunk,
 )
@@ -288,6 +289,9 @@ class Rewriter(ast.NodeTransformer):
         if is_super and self._has_class and self._scope.first_parameter:
             node.args = [load(name, node) for name in ("__class__", *self._scope.first_parameter)]
         elif not _must_stay_whole(node):
+            is_sum = isinstance(node.func, ast.Name) and node.func.id == "sum"
+            if is_sum and node.args and isinstance(items := node.args[0], ast.GeneratorExp):
+                node.args[0] = located(ast.ListComp(items.elt, items.generators), items)
             self.generic_visit(node)
             node.func = call("callee", node.func, node.func)
         return node
@@ -307,6 +311,23 @@ class Rewriter(ast.NodeTransformer):
             return call("get_item", node, node.value, node.slice)
         node.value = call("fixed", node, node.value)
         return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        """As `comprehension(items, lambda results, item: [append for target in (item,)])`."""
+        makes_closures = any(isinstance(x, ast.Lambda | ast.GeneratorExp) for x in ast.walk(node))
+        if makes_closures or self._cannot_defer(node):  # Closures must share one target.
+            return self.generic_visit(node)
+        results, item = self._fresh("results"), self._fresh("item")
+        first, last = node.generators[0], node.generators[-1]
+        items, conditions = self.visit(first.iter), last.ifs
+        first.iter, last.ifs = located(ast.Tuple([load(item, node)], ast.Load()), node), []
+        self.generic_visit(node)
+        append = located(ast.Attribute(load(results, node), "append", ast.Load()), node)
+        node.elt = located(ast.Call(append, [node.elt], []), node)
+        for test in map(self._test, reversed(conditions)):
+            node.elt = call("choose", test, test, thunk(node.elt), thunk(expression(None, test)))
+        step = located(ast.Lambda(parameters((results, item), node), node), node)
+        return call("comprehension", node, items, step)
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)

@@ -20,12 +20,13 @@ import numpy as np
 
 from weirflow.frontend import nest
 from weirflow.frontend.autograph.api import is_library, nested_code
-from weirflow.frontend.autograph.syntax import RESULT
+from weirflow.frontend.autograph.syntax import RESULT, RUNTIME
 from weirflow.frontend.autograph.values import UNDEFINED, StandIn
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.tensor import Operand
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, SymbolicTensor, type(UNDEFINED)})
+_OUR_LABELS = {RESULT: "the return value"}
 _LARGEST_ARRAY = 1 << 20  # In bytes. A larger NumPy array is taken to be constant.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -46,7 +47,8 @@ class Place:
     def __init__(self, owner: Any, key: Any, label: str) -> None:
         self.owner = owner
         self.key = key
-        self.label = "the return value" if label == RESULT else f"`{label}`"
+        is_ours = label.startswith(RUNTIME) or label[:1] in "["
+        self.label = _OUR_LABELS.get(label, "a temporary value") if is_ours else f"`{label}`"
 
     def get(self) -> Any:
         return dict.get(self.owner, self.key, UNDEFINED)

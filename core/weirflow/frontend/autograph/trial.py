@@ -45,16 +45,22 @@ def _is_harmless(code: CodeType) -> bool:
     )
 
 
+def _is_data(value: Any) -> bool:
+    """Whether an argument brings no code of the user's with it."""
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_data, value.values() if type(value) is dict else value))
+    return isinstance(value, _DATA)
+
+
 class Trial:
-    """An attempt to trace a function unconverted, given the leaves of its arguments."""
+    """An attempt to trace a function unconverted, given its arguments."""
 
     def __init__(self, function: Callable[..., Any], arguments: Iterable[Any]) -> None:
         self._function = function
         self._seen: set[int] = set()
         self._lists: list[tuple[list[Any], list[Any]]] = []
         self._cells: list[tuple[CellType, Any]] = []
-        is_data = all(isinstance(leaf, _DATA) for leaf in arguments)
-        self.is_safe = is_data and self._can_undo(function, set())
+        self.is_safe = all(map(_is_data, arguments)) and self._can_undo(function, set())
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         graph = get_default_graph()
@@ -89,6 +95,8 @@ class Trial:
     def _can_undo_module(self, module: ModuleType, names: set[str]) -> bool:
         if package_of(module) == "numpy":
             return module is np and "random" not in names
+        if module.__name__.startswith("weirflow.frontend"):  # The code is converted already.
+            return False
         if is_library(module):
             return package_of(module) in {*OUR_PACKAGES, "math"}
         used = [vars(module)[name] for name in names & vars(module).keys()]

@@ -88,7 +88,7 @@ class Growing(StandIn):
     def __init__(self, array: Any, label: str) -> None:
         self.array = array
         self.problem = (
-            f"the length of the list {label} depends on a tensor.\nSuch a list can be appended "
+            f"the length of a list, {label}, depends on a tensor.\nSuch a list can be appended "
             "to, indexed, looped over and given to len, sum, wf.stack, wf.concat and wf.add_n. "
             "For anything else, stack it first."
         )

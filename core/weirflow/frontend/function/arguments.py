@@ -118,7 +118,7 @@ def describe(leaf: LeafType) -> str:
     return f"the Python value {text!s:.80}"
 
 
-def _layout(node: Any, leaves: list[Any]) -> Hashable:
+def _layout(node: Any, leaves: list[Any]) -> Any:
     container = nest.container_of(node, expand_composites=True)
     if container is None:
         leaves.append(node)

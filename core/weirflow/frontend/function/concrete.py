@@ -20,6 +20,8 @@ from weirflow.frontend.function.arguments import (
     describe,
 )
 from weirflow.frontend.tracing import GraphFunction, function_graph
+from weirflow.frontend.variables import Variable, variable_of
+from weirflow.ir import dtypes
 from weirflow.ir.graph import Operation
 from weirflow.ir.shapes import TensorShape
 from weirflow.ir.specs import Kind, TensorSpec
@@ -46,7 +48,7 @@ class ConcreteFunction:
         self._type = call_type
         self._paths = arguments.paths()
         with function_graph(name) as graph:
-            bound = inspect.BoundArguments(signature, self._stand_ins(graph, arguments))  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(signature, self._stand_ins(graph, arguments))
             result = python_function(*bound.args, **bound.kwargs)
             leaves = [self._output(*x) for x in nest.flatten_with_paths(result, True)]
             graph.finish([leaf for leaf in leaves if leaf is not None])
@@ -154,7 +156,7 @@ class ConcreteFunction:
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments, with a TensorSpec for each tensor."""
-        bound = inspect.BoundArguments(self._signature, self._specs)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, self._specs)
         return bound.args, bound.kwargs
 
     @property
@@ -164,6 +166,16 @@ class ConcreteFunction:
     @property
     def outputs(self) -> list[Tensor]:
         return list(self.graph.outputs)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that it uses, other than its arguments."""
+        handles = [x for x in self.graph._constants.values() if x.dtype is dtypes.resource]
+        return tuple(variable for x in handles if (variable := variable_of(x)) is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
 
     @property
     def output_shapes(self) -> Any:
@@ -206,7 +218,7 @@ def _repacker(structure: Any, leaves: list[Tensor | None]) -> Repack:
     if isinstance(structure, Tensor):
         return operator.itemgetter(0)
     if type(structure) in (list, tuple) and all(isinstance(x, Tensor) for x in structure):
-        return type(structure)  # type: ignore[no-any-return]
+        return type(structure)
 
     def repack(results: list[Tensor]) -> Any:
         remaining = iter(results)

@@ -192,7 +192,7 @@ class Function:
 
         if not self._autograph:
             return trace(self.python_function)
-        if (trial := Trial(self.python_function, arguments.leaves)).is_safe:
+        if (trial := Trial(self.python_function, arguments.by_name.values())).is_safe:
             with contextlib.suppress(Exception):  # A real mistake shows again below.
                 return trace(trial.run)
         from weirflow.frontend.autograph.calls import run_converted
