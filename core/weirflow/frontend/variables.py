@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from weirflow.frontend.apply import BadValue
 from weirflow.frontend.cond import add_if
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, working_in
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.origin import at, user_line
 from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
@@ -213,7 +215,13 @@ class Variable(Operand):
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
         value = self._own(value)
-        if are_compatible(value.dims, self.dims) and common_dims(value.dims, self.dims) != self.dims:
+        if common_dims(value.dims, self.dims) != self.dims:
+            if not are_compatible(value.dims, self.dims):
+                raise BadValue(
+                    f"assign{at(user_line())}: the variable {self.name!r} has shape {self.shape}, "
+                    f"but the value has shape {value.shape}.\nFor a size that changes, make the "
+                    "variable with None in its `shape`."
+                )
             value = ops.EnsureShape(value, shape=self.dims)
         return self._update(ops.AssignVariableOp, value, name=name, read_value=read_value)
 

@@ -48,6 +48,6 @@ def compile_function(
         from weirflow.lowering.five_primitives import lower_control_flow
 
         return FrameExecutor(lower_control_flow(graph))
-    from weirflow.lowering.plans import make_plan
+    from weirflow.lowering.tiers import make_plan
 
     return make_plan(graph, settings.executor)

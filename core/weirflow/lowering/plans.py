@@ -11,22 +11,23 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection, Sequence
 
-from weirflow.ir import dtypes
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.specs import Kind
 from weirflow.ir.walks import live_nodes
 from weirflow.lowering.program import Branch, Instruction, Loop, Program, Slot, Step
 from weirflow.registry.binding import bind_kernel
-from weirflow.runtime.plan import FLAGS, Opcode, Plan
+from weirflow.runtime.plan import FLAGS, Opcode
 from weirflow.runtime.tensor import SMALL
 
 PASSING_ON = frozenset(
     ["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "_CustomGradient"]
 )
+_LIST_UPDATES = frozenset(
+    ["_ListWrite", "_ListAccumulate", "_ListErase", "TensorListSetItem", "TensorListPushBack"]
+)
 _LARGEST = 1 << 58  # A shape beyond this is refused by its kernel, with a better message.
 _STEP_WEIGHT = 30  # Nanoseconds, for deciding when to poll.
-_BRIEF = 200  # Instructions that may run without letting go of the GIL.
 
 
 def _is_small(tensor: SymbolicTensor | Kind) -> bool:
@@ -200,12 +201,17 @@ class _Builder:
         if node.type == "If":
             return self._branch(node, dying)
         inputs = [self._slots[x] for x in node.inputs]
-        instruction = self._emit(Opcode.KERNEL, inputs, [self._define(y) for y in node.outputs])
+        takeable = {self._slots[x] for x in dying}
+        if node.type in _LIST_UPDATES and inputs[0] in takeable and inputs.count(inputs[0]) == 1:
+            self._slots[node.outputs[0]] = inputs[0]  # The list stays where it is.
+            outputs, dying = inputs[:1], [x for x in dying if self._slots[x] is not inputs[0]]
+        else:
+            outputs = [self._define(y) for y in node.outputs]
+        instruction = self._emit(Opcode.KERNEL, inputs, outputs)
         instruction.kernel = bind_kernel(node.definition, node.attrs)
         if node.type == "NoOp":
             instruction.opcode, instruction.jump = Opcode.JUMP, instruction.index + 1
             self._steps.pop()
-        takeable = {self._slots[x] for x in dying}
         instruction.flags = [
             self._flags(slot, instruction, slot in takeable and inputs.count(slot) == 1)
             if slot.offset is None and len(inputs) < 64
@@ -219,7 +225,7 @@ class _Builder:
     def _flags(self, slot: Slot, instruction: Instruction, is_takeable: bool) -> int:
         if slot.storage.constant is not None:
             return FLAGS["constant"]
-        if slot.depth < len(self._loops):
+        if slot.depth < len(self._loops) and not is_takeable:
             resets = self._loops[slot.depth].enter.others
             if instruction.kernel and resets[-1:] != [instruction.index]:
                 resets.append(instruction.index)
@@ -274,7 +280,7 @@ class _Builder:
         *variables, index = carried = [self._define(y) for y in node.outputs]
         movable = {self._slots[x] for x in dying if x not in captured}
         self._transfer([(v, self._slots[x]) for v, x in zip(variables, node.inputs, strict=False)], movable)
-        loop = Loop(node, index, self._emit(Opcode.ENTER_LOOP, outputs=[index]))
+        loop = Loop(node, carried, self._emit(Opcode.ENTER_LOOP, outputs=[index]))
         self.program.loops.append(loop)
         outer, self._loops = self._steps, (*self._loops, loop)
         for slot in carried:
@@ -316,22 +322,3 @@ def _arena_bytes(slot: Slot) -> int:
 
 def lay_out(graph: Graph) -> Program:
     return _Builder().build(graph)
-
-
-def make_plan(graph: Graph, executor: str) -> Plan:
-    """`executor` says when it is compiled: "jit" at once, "auto" when hot, "plan" never."""
-    program = lay_out(graph)
-    is_brief = (
-        not program.loops
-        and len(program.instructions) < _BRIEF
-        and all(slot.offset is not None or slot.dtype is dtypes.resource for slot in program.slots)
-    )
-    return Plan(
-        program.slots,
-        program.instructions,
-        program.arena_size,
-        program.inputs,
-        program.outputs,
-        program.describe,
-        is_brief,
-    )

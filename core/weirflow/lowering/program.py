@@ -72,10 +72,10 @@ class Loop:
     """`enter`, which is in the enclosing steps, has set `index` to zero. At `head`, all that the
     loop carries is in its slots, so compiled code can take over there."""
 
-    def __init__(self, node: Operation, index: Slot, enter: Instruction) -> None:
-        self.node, self.index, self.enter = node, index, enter
+    def __init__(self, node: Operation, carried: list[Slot], enter: Instruction) -> None:
+        self.node, self.carried, self.enter = node, carried, enter
+        self.index = self.predicate = carried[-1]
         self.head = self.repeat = enter
-        self.predicate = index
         self.cond: list[Step] = []
         self.body: list[Step] = []
 

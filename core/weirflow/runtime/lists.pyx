@@ -183,6 +183,8 @@ cdef List* writable(Tensor* handle) noexcept nogil:
 
 cdef List* updated(Call* call) noexcept nogil:
     cdef Tensor* result = call.outputs[0]
+    if result == call.inputs[0]:
+        return writable(result)
     if flags_of(call, 0) & LAST_USE:
         return NULL if move(result, call.inputs[0]) else writable(result)
     return NULL if assign(result, call.inputs[0]) else writable(result)

@@ -28,7 +28,6 @@ cdef struct Instruction:
 cdef struct Machine:
     Workspace workspace  # first, so that a kernel's call leads back here
     int64_t failed  # the index of the instruction that failed
-    int64_t polls
     int64_t started  # on the monotonic clock, if the run is timed
     char* arena
     Tensor* slots
@@ -42,7 +41,8 @@ cdef class Plan:
     cdef size_t arena_size
     cdef object describe, table
     cdef int64_t* compiled
-    cdef int64_t heat, runs
+    cdef int64_t heat  # nanoseconds spent running
+    cdef readonly int64_t runs, is_running
     cdef bint is_brief
     cdef public object on_hot, code
     cdef public bint is_compiling

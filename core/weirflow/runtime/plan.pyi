@@ -22,6 +22,8 @@ LAYOUT: dict[str, int]
 class Plan:
     on_hot: Callable[[Plan], None] | None
     code: Any
+    runs: int
+    is_running: int
     is_compiling: bool
     def __init__(
         self,

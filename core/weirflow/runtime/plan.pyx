@@ -17,6 +17,7 @@ from weirflow.runtime.allocator cimport allocate_zeroed, release
 from weirflow.runtime.calls cimport cost_of, forget, place_outputs, prepare, run
 from weirflow.runtime.context cimport CONSTANT, INVARIANT, LAST_USE, Prepared, open_call
 from weirflow.runtime.kernel cimport Kernel
+from weirflow.runtime.lists cimport List
 from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
 from weirflow.runtime.tensor cimport assign, clear, finalize, initialize, move, resize
 from weirflow.runtime.values cimport Value, check, new_value
@@ -132,10 +133,9 @@ cdef int enter_loop(wf_context* context) noexcept nogil:
 
 
 cdef int poll_machine(Machine* machine) noexcept nogil:
-    machine.polls += 1
-    if not machine.polls & 15 and (<Plan>machine.plan).on_hot is not None:
-        if nanoseconds() - machine.started > HOT:
-            return became_hot(machine)
+    if machine.started and nanoseconds() - machine.started > HOT:
+        machine.started = 0
+        return became_hot(machine)
     return poll(&machine.workspace)
 
 
@@ -317,10 +317,12 @@ cdef class Plan:
         if self.is_brief and not self.is_compiling:
             status = interpret(machine)
         else:
+            self.is_running += 1
             with nogil:
                 status = interpret(machine)
+            self.is_running -= 1
         close_workspace(&machine.workspace)
-        if is_timed and not status:
+        if machine.started and not status:
             self.heat += (nanoseconds() - machine.started) * (SAMPLE_EVERY if self.is_brief else 1)
             if self.heat > HOT and self.runs > 1:
                 status = became_hot(machine)
@@ -343,5 +345,15 @@ LAYOUT = {
     "execute": <size_t>&(<Instruction*>NULL).execute,
     "budget": <size_t>&(<Machine*>NULL).workspace.budget,
     "failed": <size_t>&(<Machine*>NULL).failed,
+    "slots": <size_t>&(<Machine*>NULL).slots,
+    "tensor_size": sizeof(Tensor),
+    "data": <size_t>&(<Tensor*>NULL).data,
+    "buffer": <size_t>&(<Tensor*>NULL).buffer,
+    "length": <size_t>&(<List*>NULL).length,
+    "capacity": <size_t>&(<List*>NULL).capacity,
+    "is_boxed": <size_t>&(<List*>NULL).is_boxed,
+    "item_bytes": <size_t>&(<List*>NULL).item_bytes,
+    "block": <size_t>&(<List*>NULL).block,
+    "present": <size_t>&(<List*>NULL).present,
     "poll": <size_t>poll_machine,
 }

@@ -1,0 +1,52 @@
+"""Compiles IR with llvmlite, for this processor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from weirflow.codegen.llvm.text import Module
+from weirflow.codegen.llvm.units import Unit
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+
+class Code:
+    """Machine code for some units, which is freed with this object."""
+
+    def __init__(self, units: Sequence[Unit]) -> None:
+        module = Module()
+        for unit in units:
+            unit.write(module)
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=_features(), opt=2, jit=True
+        )
+        self._context = llvm.create_context()  # Types and constants stay in one for as long as it lives.
+        parsed = llvm.parse_assembly(str(module), self._context)
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+        parsed.verify()
+        _optimise(parsed, machine)
+        self._engine = llvm.create_mcjit_compiler(parsed, machine)
+        self._engine.finalize_object()
+        self.addresses = {unit.head: self._engine.get_function_address(unit.name) for unit in units}
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # Before the context that its module lives in.
+
+
+def _features() -> str:
+    try:
+        return llvm.get_host_cpu_features().flatten()  # type: ignore[no-any-return]
+    except RuntimeError:  # Some systems do not say, and then the processor's name implies them.
+        return ""
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)

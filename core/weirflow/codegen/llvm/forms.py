@@ -1,0 +1,248 @@
+"""The inline forms of kernels on tiny tensors. Each gives the bits that its kernel would.
+
+A form is found from an op's traits where possible, so ops of any package have them. Whatever is
+out of the ordinary, errors included, is left to the kernel itself.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weirflow.codegen import expression as scalars
+from weirflow.codegen.expression import NATIVE, Scalar
+from weirflow.codegen.llvm.expressions import Evaluation
+from weirflow.codegen.llvm.places import MOST_LANES, Places, is_readable, is_tiny
+from weirflow.codegen.llvm.text import Vector, literal, suffix
+from weirflow.ir import dtypes
+from weirflow.ir.errors import OpError
+from weirflow.lowering.program import Instruction, Slot
+from weirflow.registry.binding import eager_call
+from weirflow.runtime.values import from_numpy
+
+# The kernels promise a plain order of summation up to these sizes.
+_MOST_MULTIPLIES = 1024
+_MOST_REDUCED = 32
+
+
+class Form(NamedTuple):
+    write: Callable[[Places], None]
+    addressed: Sequence[Slot] = ()  # Inputs that it reads from memory.
+    transposed: Sequence[Slot] = ()  # Invariant matrices that it reads by column.
+
+
+def _positions(slot: Slot) -> np.ndarray:
+    return np.arange(slot.count).reshape(slot.dims or ())
+
+
+def _is_near(indices: np.ndarray) -> bool:
+    return bool(np.ptp(indices) < MOST_LANES)
+
+
+def _evaluate(places: Places, formula: Callable[..., Scalar], *operands: Vector) -> Vector:
+    formal = [scalars.argument(index, x.dtype) for index, x in enumerate(operands)]
+    evaluation = Evaluation(places.f, operands[0].count, dict(zip(formal, operands, strict=True)))
+    return evaluation(formula(*formal))
+
+
+def elementwise(step: Instruction, node: Any) -> Form | None:
+    expression = node.definition._expression and node.definition._expression(node.attrs)
+    if not expression or not all(map(is_tiny, (*step.inputs, *step.outputs))):
+        return None
+    if not all(x.dtype in NATIVE for x in scalars.walk(expression.outputs)):
+        return None
+    result = step.outputs[0]
+
+    def write(places: Places) -> None:
+        spread = [np.broadcast_to(_positions(x), result.dims or ()).ravel() for x in step.inputs]
+        operands = map(places.get, step.inputs, spread)
+        evaluation = Evaluation(places.f, result.count, dict(zip(expression.inputs, operands, strict=True)))
+        values = [evaluation(output) for output in expression.outputs]
+        for violation in evaluation.violations:
+            with places.f.rarely(violation):
+                places.execute_aside(step)
+        for slot, value in zip(step.outputs, values, strict=True):
+            places.put(slot, value)
+
+    return Form(write)
+
+
+def rearrangement(step: Instruction, node: Any) -> Form | None:
+    """The kernel, run on numbered elements, shows where each comes from. Zero stays zero."""
+    op = node.definition
+    if not op.traits.rearranges or not all(map(is_tiny, step.outputs)):
+        return None
+    moved = op.signature.positions(op.traits.rearranges, node.attrs)
+    sources = [step.inputs[index] for index in moved]
+    inputs = [slot.storage.constant for slot in step.inputs]
+    if not all(is_readable(slot) and slot.count < 1 << 16 for slot in sources):
+        return None
+    starts = np.cumsum([1, *[slot.count for slot in sources]])
+    for index, slot, start in zip(moved, sources, starts, strict=False):
+        inputs[index] = from_numpy(np.asarray(_positions(slot) + start, np.int32))
+    if any(value is None for value in inputs):
+        return None
+    inputs = [
+        from_numpy(np.asarray(value).reshape(slot.dims or ()))
+        for value, slot in zip(inputs, step.inputs, strict=True)
+    ]
+    names = {x.type_attr for x in op.signature.inputs if x.name in op.traits.rearranges}
+    attrs = node.attrs | dict.fromkeys(names, dtypes.int32)
+    allowed = all(dtypes.int32 in op.signature.types.get(name, dtypes.ALL) for name in names)
+    if None in names or not allowed or (call := eager_call(op, attrs)) is None:
+        return None
+    if op.signature.input_dtypes(attrs) != [x.dtype for x in inputs]:
+        return None
+    try:
+        maps = [np.asarray(y).ravel() for y in call(inputs)]
+    except OpError:
+        return None
+    parts = [
+        [
+            (slot, taken, np.where(taken, found, found[taken][0]) - start)
+            for slot, start in zip(sources, starts, strict=False)
+            if (taken := (found >= start) & (found < start + slot.count)).any()
+        ]
+        for found in maps
+    ]
+    if not all(_is_near(indices) for each in parts for _, _, indices in each):
+        return None
+
+    def write(places: Places) -> None:
+        for result, each in zip(step.outputs, parts, strict=True):
+            value, lanes = literal([0] * result.count, result.dtype), np.arange(result.count)
+            for slot, taken, indices in each:
+                part = places.get(slot, indices)
+                value = part if taken.all() else places.f.pick(value, lanes + taken * result.count, part)
+            places.put(result, value)
+
+    return Form(write)
+
+
+def _larger(a: Scalar, b: Scalar) -> Scalar:
+    return scalars.select((b > a) | (b != b), b, a)
+
+
+def _smaller(a: Scalar, b: Scalar) -> Scalar:
+    return scalars.select((b < a) | (b != b), b, a)
+
+
+_COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
+    "Sum": lambda a, b: a + b,
+    "Mean": lambda a, b: a + b,
+    "Prod": lambda a, b: a * b,
+    "Max": _larger,
+    "Min": _smaller,
+    "All": lambda a, b: a & b,
+    "Any": lambda a, b: a | b,
+}
+_REDUCED_NATIVELY = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.bool_)
+
+
+def reduction(step: Instruction, node: Any) -> Form | None:
+    if node.type not in _COMBINE:
+        return None
+    (x, axes), (result,) = step.inputs, step.outputs
+    if not (is_tiny(x) and is_tiny(result)) or axes.storage.constant is None:
+        return None
+    count = x.count // result.count
+    is_whole_mean = node.type == "Mean" and not x.dtype.is_floating
+    if count > _MOST_REDUCED or x.dtype not in _REDUCED_NATIVELY or is_whole_mean:
+        return None
+    reduced = sorted({int(axis) % len(x.dims or (0,)) for axis in np.ravel(axes.storage.constant)})
+    terms = np.moveaxis(_positions(x), reduced, range(len(reduced))).reshape(count, -1)
+
+    def write(places: Places) -> None:
+        total = places.get(x, terms[0])
+        for indices in terms[1:]:
+            total = _evaluate(places, _COMBINE[node.type], total, places.get(x, indices))
+        if node.type == "Mean":
+            total = _evaluate(places, lambda total: scalars.apply("div", total, count), total)
+        places.put(result, total)
+
+    return Form(write)
+
+
+def product(step: Instruction, node: Any, changing: Collection[Slot]) -> Form | None:
+    """All results advance together, by one fma for each step of the sum."""
+    if node.type not in ("MatMul", "_MatMulAdd") or node.attrs.get("activation", "none") != "none":
+        return None
+    (result,), factors = step.outputs, step.inputs[:2]
+    if not (is_tiny(result) and result.dtype.is_floating and all(map(is_readable, step.inputs))):
+        return None
+    a, b = (
+        _positions(x).T if node.attrs[f"transpose_{side}"] else _positions(x)
+        for x, side in zip(factors, "ab", strict=True)
+    )
+    (rows, depth), columns = a.shape, b.shape[1]
+    if rows * depth * columns > _MOST_MULTIPLIES:
+        return None
+    terms = np.repeat(a.T, columns, axis=1), np.tile(b, rows)
+    is_far = [not _is_near(indices[0]) for indices in terms]
+    transposed = [x for x, far in zip(factors, is_far, strict=True) if far]
+    if any(x.storage in changing for x in transposed):
+        return None
+
+    def write(places: Places) -> None:
+        total = literal([0] * result.count, result.dtype)
+        fma = f"llvm.fma.{suffix(result.dtype, result.count)}"
+        for k in range(depth):
+            pair = [
+                (places.get_transposed if far else places.get)(x, indices[k])
+                for x, indices, far in zip(factors, terms, is_far, strict=True)
+            ]
+            total = places.f.call(fma, result.dtype, result.count, *pair, total)
+        for addend in step.inputs[2:]:
+            spread = np.broadcast_to(_positions(addend), (rows, columns)).ravel()
+            total = _evaluate(places, _COMBINE["Sum"], total, places.get(addend, spread))
+        places.put(result, total)
+
+    return Form(write, transposed, transposed)
+
+
+def _leading_indices(step: Instruction, node: Any) -> Slot | None:
+    """The indices, if the op takes `x[i, j, ...]` on the leading axes of its first input."""
+    attrs, indices = node.attrs, step.inputs[1]
+    if node.type == "GatherV2":
+        axis = step.inputs[2].storage.constant
+        is_plain = axis is not None and not np.any(axis) and not attrs["batch_dims"]
+        return indices if is_plain and indices.count == 1 else None
+    if node.type == "GatherNd":
+        return indices if indices.dims and indices.dims[-1] == indices.count else None
+    masks = [attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis")]
+    strides = step.inputs[3].storage.constant
+    is_plain = not any(masks) and strides is not None and np.all(np.asarray(strides) == 1)
+    return indices if is_plain and attrs["shrink_axis_mask"] == (1 << indices.count) - 1 else None
+
+
+def lookup(step: Instruction, node: Any) -> Form | None:
+    if node.type not in ("GatherV2", "GatherNd", "StridedSlice") or not is_tiny(step.inputs[1]):
+        return None
+    table, (result,), indices = step.inputs[0], step.outputs, _leading_indices(step, node)
+    if indices is None or not (is_readable(table) and is_tiny(result)):
+        return None
+    dims = table.dims or ()
+
+    def write(places: Places) -> None:
+        f, offset, unusual, done = places.f, "0", places.f.fresh("b"), places.f.fresh("b")
+        for axis in range(indices.count):
+            index = _evaluate(places, lambda i: scalars.make("cast", dtypes.int64, [i]), places.get(indices, [axis]))
+            f.leave_if(f.let(f"icmp uge {index}, {dims[axis]}"), unusual)
+            stride = math.prod(dims[axis + 1 :]) * table.dtype.size
+            offset = f.let(f"add i64 {offset}, {f.let(f'mul {index}, {stride}')}")
+        places.put(result, places.read_memory(f.at(places.data(table), offset), table, result.count))
+        otherwise(places, step, unusual, done)
+
+    return Form(write, [table])
+
+
+def otherwise(places: Places, step: Instruction, unusual: str, done: str) -> None:
+    """End a form's usual path, and write the block `unusual`, which runs the kernel."""
+    places.f.jump(done)
+    places.f.start(unusual)
+    places.execute_aside(step)
+    places.f.jump(done)
+    places.f.start(done)
