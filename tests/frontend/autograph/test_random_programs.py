@@ -123,3 +123,10 @@ def test_traced_equals_eager(seed):
     for pair in [(0, 0), (1, 5), (3, 2), (6, 4), (2, 1)]:
         x, y = map(wf.constant, pair)
         assert list(map(int, traced(x, y))) == list(map(int, program(x, y))), f"{pair}{source}"
+
+
+def test_deep_syntax_trees_convert():
+    source = f"def program(x):\n    return {' + '.join(['x'] * 600)} if x > 0 else x\n"
+    linecache.cache["<long sum>"] = len(source), None, source.splitlines(True), "<long sum>"
+    exec(compile(source, "<long sum>", "exec"), namespace := {})
+    assert wf.function(namespace["program"])(wf.constant(1)) == 600

@@ -134,6 +134,16 @@ def chosen_list_changed(n):
     return first
 
 
+COUNTER = wf.Variable(1)
+
+
+@refused("chooses a variable")
+def chosen_variable_assigned(n):
+    chosen = COUNTER if n > 0 else n
+    COUNTER.assign(5)
+    return chosen + 1
+
+
 @refused("same in every pass")
 def numpy_draws_in_a_loop(n):
     generator = np.random.default_rng(0)

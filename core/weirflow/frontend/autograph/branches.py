@@ -9,10 +9,14 @@ from weirflow.frontend import nest
 from weirflow.frontend.autograph import numbers
 from weirflow.frontend.autograph.api import context
 from weirflow.frontend.autograph.blocks import Outcome, Tracer
-from weirflow.frontend.autograph.forms import Form, Nested, Same
+from weirflow.frontend.autograph.forms import Carried, Form, Nested, Same
 from weirflow.frontend.autograph.snapshots import Place, cells_of
 from weirflow.frontend.autograph.values import NOTHING, refuse
 from weirflow.frontend.cond import finish_if, trace_branch
+from weirflow.frontend.variables import Variable, variable_of
+from weirflow.ir import dtypes
+from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.origin import at
 from weirflow.ir.tensor import Tensor
 
 Side = Callable[[], Any] | None
@@ -64,6 +68,9 @@ def add_if(
         place.set(form.decode(merged, place.label))
         if isinstance(form, Nested) and all(map(tracer.snapshot.has_seen, values[place])):
             _keep_unchanged([place.get(), *values[place]], f"the tensor {tracer.construct}")
+        variables = [value for value in values[place] if isinstance(value, Variable)]
+        if isinstance(form, Carried) and variables:
+            _keep_current(place.get(), variables, f"the tensor {tracer.construct}")
     return result.get()
 
 
@@ -77,6 +84,28 @@ def _keep_unchanged(containers: list[Any], construct: str) -> None:
                 f"{construct} chooses one of two {type(containers[0]).__name__}s, and one is "
                 "changed afterwards.\nMake the change inside the branches."
             )
+
+    context.last_checks.append(compare)
+
+
+def _keep_current(value: SymbolicTensor, variables: list[Variable], construct: str) -> None:
+    """A choice of a variable is its value then, which must not be used after an assignment."""
+
+    def assigns(node: Operation) -> bool:
+        if node.subgraphs:
+            return any(assigns(inner) for graph in node.subgraphs for inner in graph.nodes)
+        owners = [variable_of(x) for x in node.inputs if x.dtype is dtypes.resource]
+        return node.type != "ReadVariableOp" and any(a is b for a in owners for b in variables)
+
+    def compare() -> None:
+        nodes, is_stale = value.graph.nodes, False
+        for node in nodes[nodes.index(value.op) + 1 :]:
+            if is_stale and any(x is value for x in node.inputs):
+                refuse(
+                    f"{construct} chooses a variable, which is then assigned before the choice is "
+                    f"used{at(node.origin)}.\nChoose its read_value(), or choose after assigning."
+                )
+            is_stale = is_stale or assigns(node)
 
     context.last_checks.append(compare)
 

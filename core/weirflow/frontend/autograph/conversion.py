@@ -4,8 +4,12 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
+import sys
+import threading
 import weakref
+from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
 
 from weirflow.frontend.autograph.api import nested_code
@@ -16,6 +20,7 @@ from weirflow.frontend.autograph.syntax import RUNTIME, define, located
 # By the id of a code object, since equal code may come from different files: its converted code,
 # why it has none, or None if it is converted code itself.
 _outcomes: dict[int, CodeType | str | None] = {}
+_limit_lock = threading.RLock()
 
 
 @functools.cache
@@ -23,6 +28,18 @@ def _runtime_cell() -> CellType:
     from weirflow.frontend.autograph import runtime  # It imports this module.
 
     return CellType(runtime)
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    """A long sum or `elif` chain is a deep tree, and the rewriter takes a few frames a level."""
+    with _limit_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + 4000)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def _remember(code: CodeType, outcome: CodeType | str | None) -> None:
@@ -46,7 +63,8 @@ def convert(function: FunctionType) -> FunctionType:
     original = function.__code__
     if id(original) not in _outcomes:
         try:
-            _remember(original, _compile(function))
+            with _room_to_recurse():
+                _remember(original, _compile(function))
         except NoSourceError as error:
             _remember(original, str(error))
     code = _outcomes[id(original)]

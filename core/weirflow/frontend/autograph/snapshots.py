@@ -28,6 +28,7 @@ from weirflow.ir.tensor import Operand
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, SymbolicTensor, type(UNDEFINED)})
 _OUR_LABELS = {RESULT: "the return value"}
 _LARGEST_ARRAY = 1 << 20  # In bytes. A larger NumPy array is taken to be constant.
+_LARGEST_CONTAINER = 2000  # In items. What a larger one holds is taken to be constant.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
@@ -158,6 +159,10 @@ def _names_in(code: types.CodeType) -> list[str]:
     return _names[code]
 
 
+def _is_worth_entering(items: Any) -> bool:
+    return len(items) <= _LARGEST_CONTAINER and not _ATOMS.issuperset(map(type, items))
+
+
 def _are_identical(first: Any, second: Any) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
@@ -199,7 +204,7 @@ class Snapshot:
         elif issubclass(cls, list | tuple):
             if issubclass(cls, list):
                 self._watch(Contents(value, None, label))
-            if not _ATOMS.issuperset(map(type, value)):
+            if _is_worth_entering(value):
                 yield from ((item, f"{label}[{i}]") for i, item in enumerate(value))
         elif issubclass(cls, dict):
             yield from self._visit_table(value, value, Place, label)
@@ -219,7 +224,7 @@ class Snapshot:
         self, owner: Any, table: Any, kind: type[Place], label: str
     ) -> Iterator[tuple[Any, str]]:
         self._tables.append((owner, dict(table), kind, label))
-        if not _ATOMS.issuperset(map(type, table.values())):
+        if _is_worth_entering(table.values()):
             for key, item in table.items():
                 if kind is not _Slot or key in ("__call__", "__init__") or key[:2] != "__":
                     yield item, _step(label, kind, key)
