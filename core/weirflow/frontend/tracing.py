@@ -12,10 +12,13 @@ from weirflow.frontend.scopes import working_in
 from weirflow.ir.errors import InaccessibleTensorError
 from weirflow.ir.graph import SymbolicTensor, out_of_scope
 from weirflow.ir.origin import at, user_line
+from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import ancestors
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
+
+_MOST_SPECIALISED = 8
 
 
 @contextlib.contextmanager
@@ -36,6 +39,7 @@ class GraphFunction:
         self.outputs = list(graph.outputs if outputs is None else outputs)
         self.derived: dict[Any, Any] = {}  # What transformations have made of it.
         self._executable: Callable[[Sequence[Tensor]], list[Tensor]] | None = None
+        self._specialised = 0
 
     @property
     def captured(self) -> list[SymbolicTensor]:
@@ -54,15 +58,30 @@ class GraphFunction:
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Run it, unseen by tapes."""
-        return (self._executable or self.compile())(inputs)
+        return (self._executable or self.executable())(inputs)
 
-    def compile(self) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+    def executable(self) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+        """The graph, compiled for all inputs that fit it."""
+        self._executable = self._executable or self._compile(None)
+        return self._executable
+
+    def executable_for(self, inputs: Sequence[Tensor]) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+        """The graph compiled for just these shapes, where that tells more than it knew."""
+        kinds = [tensor._kind for tensor in inputs]
+        if kinds == [x._kind for x in self.graph.inputs] or self._specialised >= _MOST_SPECIALISED:
+            return self.executable()
+        self._specialised += 1
+        try:
+            return self._compile(kinds)
+        except (ValueError, TypeError):  # These shapes break a branch that may never run.
+            return self.executable()
+
+    def _compile(self, kinds: Sequence[Kind] | None) -> Any:
         from weirflow.lowering.pipeline import compile_function
 
         for tensor in self.graph.captures:
             raise InaccessibleTensorError(out_of_scope(tensor))
-        self._executable = compile_function(self.graph, self.outputs)
-        return self._executable
+        return compile_function(self.graph, self.outputs, kinds)
 
     def inline(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add its nodes to the current graph. Each result is a tensor of its own."""

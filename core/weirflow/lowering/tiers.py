@@ -10,7 +10,6 @@ from __future__ import annotations
 import atexit
 import functools
 import importlib.util
-import logging
 import os
 import threading
 import weakref
@@ -114,6 +113,8 @@ def _start_compiling(program: Program, plan: Plan) -> None:
             if plan.runs == runs and plan.is_running:  # It may be deep in an inner loop.
                 _compile(plan, program, [loop for loop in program.loops if loop.enter.loops])
         except Exception:
+            import logging
+
             logging.getLogger("weirflow").debug("A plan could not be compiled.", exc_info=True)
         finally:
             plan.is_compiling = False

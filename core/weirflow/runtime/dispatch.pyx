@@ -5,21 +5,28 @@ checks and converts them. It leaves an `EagerCall` behind for the calls that fol
 """
 
 cimport cython
+cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItem
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t
 
-from weirflow.runtime.abi cimport WF_INT32, WF_RESOURCE_EXHAUSTED
+from weirflow.runtime.abi cimport WF_INT32, WF_INT64, WF_RESOURCE_EXHAUSTED
 from weirflow.runtime.allocator cimport allocate, release
 from weirflow.runtime.calls cimport (
     DEAR, cost_of, drop_prepared, forget, needs_python, place_outputs, prepare, run
 )
 from weirflow.runtime.context cimport Call, open_call
 from weirflow.runtime.tensor cimport HOST, Tensor, mutable_data, resize
-from weirflow.runtime.values cimport Value, check, from_number, new_value
+from weirflow.runtime.values cimport (
+    Value, check, from_array, from_number, is_small_int, new_value, plain_dtype
+)
 from weirflow.runtime.workspace cimport Workspace, close_workspace, failure, open_workspace
 
 from weirflow.ir.origin import at, user_line
+from weirflow.ir.tensor import Operand
+from weirflow.ir.tensor import Tensor as TensorBase
+
+cnp.import_array()
 
 
 cdef extern from "Python.h":
@@ -32,6 +39,8 @@ cdef enum:
     FLOAT = 33
     INT_LIST = 34
     END_OF_LIST = 35
+    EMPTY_LIST = 36
+    ARRAY = 37  # plus its dtype's number
     MOST_CACHED = 256
 
 cdef object frontend = None  # weirflow.frontend.apply, once it has attached itself
@@ -106,10 +115,6 @@ cdef class EagerCall:
         return outputs
 
 
-cdef inline bint is_small_int(object value):
-    return type(value) is int and -0x80000000 <= value <= 0x7FFFFFFF
-
-
 cdef int pattern_of(object value) except -1:
     """What the conversion of one argument depends on; 0 if it is not a common case."""
     if isinstance(value, Value):
@@ -120,24 +125,44 @@ cdef int pattern_of(object value) except -1:
         for item in value:
             if not is_small_int(item):
                 return 0
-        return INT_LIST if len(value) else 0
+        return INT_LIST if len(value) else EMPTY_LIST
+    if cnp.PyArray_CheckExact(value) and plain_dtype(value):
+        return ARRAY + plain_dtype(value)
     return INT if is_small_int(value) else 0
 
 
 cdef Value converted(object argument, int dtype):
-    """A tensor for a Python number or a list of ints, or None if it is not that simple."""
+    """A tensor for a Python number, an array or a list of ints, or None if it is not that simple."""
     cdef Value value = new_value()
     cdef int64_t index, length
     if type(argument) is float or type(argument) is int:
         return value if from_number(&value.tensor, argument, dtype) else None
+    if cnp.PyArray_CheckExact(argument):
+        from_array(&value.tensor, argument, False)
+        return value if value.tensor.dtype == dtype else None
     length = len(argument)
-    if dtype != WF_INT32 or resize(&value.tensor, dtype, 1, &length):
+    if (dtype != WF_INT32 and dtype != WF_INT64) or resize(&value.tensor, dtype, 1, &length):
         return None
     if not mutable_data(&value.tensor, HOST):
         return None
     for index in range(length):
-        (<int32_t*>value.tensor.data)[index] = argument[index]
+        if dtype == WF_INT32:
+            (<int32_t*>value.tensor.data)[index] = argument[index]
+        else:
+            (<int64_t*>value.tensor.data)[index] = argument[index]
     return value
+
+
+cdef inline tuple with_variables_read(tuple args):
+    for argument in args:
+        if is_variable(argument):
+            return tuple([x._as_tensor() if is_variable(x) else x for x in args])
+    return args
+
+
+cdef inline bint is_variable(object value):
+    """Or anything else that stands for a tensor, and is not one."""
+    return not isinstance(value, Value) and isinstance(value, Operand) and not isinstance(value, TensorBase)
 
 
 cdef object frozen(dict kwargs):
@@ -169,6 +194,7 @@ cdef class Dispatcher:
         if frontend is None:
             loader()
         if state.graph is None and self.is_cacheable and len(args) == len(self.list_inputs):
+            args = with_variables_read(args)
             result = self.call_eagerly(state, args, kwargs)
             if result is not NotImplemented:
                 return result

@@ -10,7 +10,7 @@ from weirflow.runtime.allocator cimport allocate, release
 from weirflow.runtime.context cimport LAST_USE, flags_of
 from weirflow.runtime.tensor cimport (
     SMALL_BYTES, Buffer, assign, byte_size, finalize, has_dims, initialize, is_exclusive, is_plain,
-    make_exclusive, move, new_object, payload, resize
+    make_exclusive, move, new_object, payload, resize, retain
 )
 
 
@@ -114,7 +114,7 @@ cdef int put(List* items, int64_t index, const Tensor* item) noexcept nogil:
         if not boxes(items)[index]:
             return WF_RESOURCE_EXHAUSTED
         initialize(boxes(items)[index])
-    status = assign(boxes(items)[index], item)
+    status = retain(boxes(items)[index], item)
     if status:
         remove(items, index)
     return status

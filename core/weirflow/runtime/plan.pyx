@@ -19,7 +19,7 @@ from weirflow.runtime.context cimport CONSTANT, INVARIANT, LAST_USE, Prepared, o
 from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.lists cimport List
 from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
-from weirflow.runtime.tensor cimport assign, clear, finalize, initialize, move, resize
+from weirflow.runtime.tensor cimport assign, clear, finalize, initialize, move, resize, retain
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport close_workspace, failure, hold, open_workspace, poll
 
@@ -331,7 +331,7 @@ cdef class Plan:
             raise failure(&machine.workspace, status, place)
         for slot in self.outputs:
             value = new_value()
-            check(assign(&value.tensor, &machine.slots[<Py_ssize_t>slot]))
+            check(retain(&value.tensor, &machine.slots[<Py_ssize_t>slot]))
             results.append(value)
         for slot in self.owned_outputs:
             clear(&machine.slots[<Py_ssize_t>slot])

@@ -23,7 +23,7 @@ from weirflow.runtime.frames cimport (
 from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.platform cimport atomic_get, relax
 from weirflow.runtime.pool cimport Task, help_out, try_submit
-from weirflow.runtime.tensor cimport Tensor, assign, clear, finalize, initialize, move
+from weirflow.runtime.tensor cimport Tensor, assign, clear, finalize, initialize, move, retain
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport (
     Workspace, close_workspace, failure, open_workspace, poll
@@ -153,7 +153,7 @@ cdef class Scheduler:
                 if not self.ports[index].dtype or self.state.root.oldest.outstanding:
                     raise self.layout.stuck(index - self.feed_count)
                 value = new_value()
-                check(move(&value.tensor, &self.ports[index]))
+                check(retain(&value.tensor, &self.ports[index]))
                 results.append(value)
             if self.state.root.oldest.outstanding:
                 raise self.layout.stuck(None)

@@ -10,5 +10,10 @@ cdef class Value:
 cdef Value new_value()
 cdef int check(int status) except -1  # raises for the status of a function of tensor.pxd
 cdef int from_array(Tensor* tensor, object array, bint borrow) except -1
+cdef int plain_dtype(object array) noexcept  # its number if it is a common one, or else 0
 cdef bint from_number(Tensor* tensor, object number, int dtype) noexcept  # false if it can't be
 cdef object to_array(Value value)  # the caller's own; it may take over the value's memory
+
+
+cdef inline bint is_small_int(object value):
+    return type(value) is int and -0x80000000 <= value <= 0x7FFFFFFF

@@ -223,6 +223,11 @@ cdef int from_array(Tensor* tensor, object array, bint borrow) except -1:
     return 0
 
 
+cdef int plain_dtype(object array) noexcept:
+    cdef int number = NUMBERS.get(<object>(<cnp.ndarray>array).descr, 0)
+    return 0 if number == WF_STRING else number
+
+
 cdef bint from_number(Tensor* tensor, object number, int dtype) noexcept:
     cdef int overflow = 0
     cdef int64_t whole = 0

@@ -19,11 +19,10 @@ from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.tracebacks import hide_our_frames
 from weirflow.ir.origin import user_line
 from weirflow.ir.specs import TensorSpec
+from weirflow.runtime import shortcuts
 from weirflow.runtime.dispatch import current
-from weirflow.runtime.values import EagerTensor
 
 _TRACES_BEFORE_WARNING = 5
-_MOST_SHORTCUTS = 1024
 
 _run_eagerly = False
 
@@ -32,6 +31,7 @@ def run_functions_eagerly(run_eagerly: bool) -> None:
     """Make every wf.function run its Python code directly, for debugging, or stop doing so."""
     global _run_eagerly
     _run_eagerly = bool(run_eagerly)
+    shortcuts.enable(not _run_eagerly)
 
 
 def functions_run_eagerly() -> bool:
@@ -39,7 +39,7 @@ def functions_run_eagerly() -> bool:
     return _run_eagerly
 
 
-class Function:
+class Function(shortcuts.Shortcuts):
     """A Python function that is traced once for each type of arguments, and then run as a graph."""
 
     def __init__(
@@ -58,8 +58,6 @@ class Function:
         self._autograph = autograph
         self._reduce_retracing = reduce_retracing
         self._methods: dict[int, Function] = {}
-        # From the dtypes and dims of positional eager tensors straight to their trace.
-        self._shortcuts: dict[tuple[Any, ...], ConcreteFunction] = {}
         # Replaced and never changed, so that calls can read it without the lock.
         self._traces: dict[CallType, ConcreteFunction] = {}
         self._lock = threading.RLock()  # Held while tracing; guards the fields below.
@@ -84,32 +82,22 @@ class Function:
         except ValueError:  # Some functions that are written in C have none.
             return inspect.signature(lambda *args, **kwargs: None)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _run_eagerly:
             return self.python_function(*args, **kwargs)
         try:
-            key = tuple([(x.dtype, x.dims) if type(x) is EagerTensor else None for x in args])
-            concrete = None if kwargs else self._shortcuts.get(key)
-            if concrete is not None:
-                return concrete._repack(concrete._run(list(args)))
             arguments = self._bind(args, kwargs)
             concrete = self._find_or_trace(arguments)
             result = concrete._call(arguments)
-            if not kwargs and None not in key:
-                self._add_shortcut(key, concrete, arguments)
-            return result
         except Exception as error:
             hide_our_frames(error)
             raise
+        has_plain_defaults = all(type(x) in LITERALS for x in arguments.leaves[len(args) :])
+        if not kwargs and has_plain_defaults and not concrete.graph.captures:
+            self._remember(args, arguments.tensors, concrete._run, concrete._repack)
+        return result
 
-    def _add_shortcut(
-        self, key: tuple[Any, ...], concrete: ConcreteFunction, arguments: Arguments
-    ) -> None:
-        defaults = arguments.leaves[len(key) :]
-        if not concrete.graph.captures and all(type(x) in LITERALS for x in defaults):
-            if len(self._shortcuts) >= _MOST_SHORTCUTS:
-                self._shortcuts.clear()
-            self._shortcuts[key] = concrete
+    _failed = staticmethod(hide_our_frames)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, among which a TensorSpec may stand for a tensor."""
