@@ -13,10 +13,12 @@ from weirflow import linalg as linalg
 from weirflow import math as math
 from weirflow import nest as nest
 from weirflow import nn as nn
+from weirflow import optimizers as optimizers
 from weirflow import random as random
 from weirflow import signal as signal
 from weirflow import strings as strings
 from weirflow import testing as testing
+from weirflow import train as train
 from weirflow.extend._headers import get_include as get_include
 from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
 from weirflow.formats.tensor_protos import make_ndarray as make_ndarray
@@ -34,6 +36,11 @@ from weirflow.frontend.functional import foldr as foldr
 from weirflow.frontend.functional import map_fn as map_fn
 from weirflow.frontend.functional import scan as scan
 from weirflow.frontend.graphs import Graph as Graph
+from weirflow.frontend.initializers import Constant as _constant_initializer_
+from weirflow.frontend.initializers import Ones as _ones_initializer_
+from weirflow.frontend.initializers import RandomNormal as _random_normal_initializer_
+from weirflow.frontend.initializers import RandomUniform as _random_uniform_initializer_
+from weirflow.frontend.initializers import Zeros as _zeros_initializer_
 from weirflow.frontend.module import Module as Module
 from weirflow.frontend.scopes import control_dependencies as control_dependencies
 from weirflow.frontend.scopes import executing_eagerly as executing_eagerly
@@ -41,6 +48,9 @@ from weirflow.frontend.scopes import init_scope as init_scope
 from weirflow.frontend.scopes import name_scope as name_scope
 from weirflow.frontend.static_values import constant_value as _get_static_value_
 from weirflow.frontend.tensor_array import TensorArray as TensorArray
+from weirflow.frontend.v1.logging import get_logger as get_logger
+from weirflow.frontend.variable_modes import VariableAggregation as VariableAggregation
+from weirflow.frontend.variable_modes import VariableSynchronization as VariableSynchronization
 from weirflow.frontend.variables import Variable as Variable
 from weirflow.frontend.while_loop import while_loop as while_loop
 from weirflow.intrinsics.basic import group as group
@@ -222,10 +232,15 @@ from weirflow_ops.strings.numbers import as_string as as_string
 
 abs = _abs_
 bool = _bool_
+constant_initializer = _constant_initializer_
 double = _double_
 get_static_value = _get_static_value_
 half = _half_
+ones_initializer = _ones_initializer_
+random_normal_initializer = _random_normal_initializer_
+random_uniform_initializer = _random_uniform_initializer_
 raw_ops = _raw_ops_
 space_to_batch_nd = _space_to_batch_nd_
 truediv = _truediv_
 tuple = _tuple_
+zeros_initializer = _zeros_initializer_

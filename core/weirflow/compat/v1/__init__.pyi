@@ -3,12 +3,16 @@ from weirflow.compat.v1 import debugging as debugging
 from weirflow.compat.v1 import gfile as gfile
 from weirflow.compat.v1 import graph_util as graph_util
 from weirflow.compat.v1 import image as image
+from weirflow.compat.v1 import initializers as initializers
 from weirflow.compat.v1 import linalg as linalg
+from weirflow.compat.v1 import logging as logging
+from weirflow.compat.v1 import losses as losses
 from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
 from weirflow.compat.v1 import random as random
 from weirflow.compat.v1 import spectral as spectral
 from weirflow.compat.v1 import strings as strings
+from weirflow.compat.v1 import train as train
 from weirflow.formats.messages import AttrValue as AttrValue
 from weirflow.formats.messages import GraphDef as GraphDef
 from weirflow.formats.messages import NameAttrList as NameAttrList
@@ -25,6 +29,58 @@ from weirflow.frontend.session import Session as Session
 from weirflow.frontend.session import get_default_session as get_default_session
 from weirflow.frontend.session_options import ConfigProto as ConfigProto
 from weirflow.frontend.session_options import RunOptions as RunOptions
+from weirflow.frontend.v1.collections import GraphKeys as GraphKeys
+from weirflow.frontend.v1.collections import add_to_collection as add_to_collection
+from weirflow.frontend.v1.collections import add_to_collections as add_to_collections
+from weirflow.frontend.v1.collections import get_collection as get_collection
+from weirflow.frontend.v1.collections import get_collection_ref as get_collection_ref
+from weirflow.frontend.v1.collections import global_variables as _all_variables_
+from weirflow.frontend.v1.collections import global_variables as global_variables
+from weirflow.frontend.v1.collections import global_variables_initializer as _initialize_all_variables_
+from weirflow.frontend.v1.collections import global_variables_initializer as global_variables_initializer
+from weirflow.frontend.v1.collections import local_variables as local_variables
+from weirflow.frontend.v1.collections import local_variables_initializer as _initialize_local_variables_
+from weirflow.frontend.v1.collections import local_variables_initializer as local_variables_initializer
+from weirflow.frontend.v1.collections import model_variables as model_variables
+from weirflow.frontend.v1.collections import moving_average_variables as moving_average_variables
+from weirflow.frontend.v1.collections import tables_initializer as tables_initializer
+from weirflow.frontend.v1.collections import trainable_variables as trainable_variables
+from weirflow.frontend.v1.collections import variables_initializer as _initialize_variables_
+from weirflow.frontend.v1.collections import variables_initializer as variables_initializer
+from weirflow.frontend.v1.initializers import Constant as _constant_initializer_
+from weirflow.frontend.v1.initializers import GlorotNormal as _glorot_normal_initializer_
+from weirflow.frontend.v1.initializers import GlorotUniform as _glorot_uniform_initializer_
+from weirflow.frontend.v1.initializers import Ones as _ones_initializer_
+from weirflow.frontend.v1.initializers import Orthogonal as _orthogonal_initializer_
+from weirflow.frontend.v1.initializers import RandomNormal as _random_normal_initializer_
+from weirflow.frontend.v1.initializers import RandomUniform as _random_uniform_initializer_
+from weirflow.frontend.v1.initializers import TruncatedNormal as _truncated_normal_initializer_
+from weirflow.frontend.v1.initializers import VarianceScaling as _variance_scaling_initializer_
+from weirflow.frontend.v1.initializers import Zeros as _zeros_initializer_
+from weirflow.frontend.v1.state import Variable as Variable
+from weirflow.frontend.v1.state import assign as assign
+from weirflow.frontend.v1.state import assign_add as assign_add
+from weirflow.frontend.v1.state import assign_sub as assign_sub
+from weirflow.frontend.v1.state import enable_resource_variables as enable_resource_variables
+from weirflow.frontend.v1.state import is_variable_initialized as is_variable_initialized
+from weirflow.frontend.v1.state import report_uninitialized_variables as report_uninitialized_variables
+from weirflow.frontend.v1.state import resource_variables_enabled as resource_variables_enabled
+from weirflow.frontend.v1.state import scatter_add as scatter_add
+from weirflow.frontend.v1.state import scatter_div as scatter_div
+from weirflow.frontend.v1.state import scatter_max as scatter_max
+from weirflow.frontend.v1.state import scatter_min as scatter_min
+from weirflow.frontend.v1.state import scatter_mul as scatter_mul
+from weirflow.frontend.v1.state import scatter_nd_add as scatter_nd_add
+from weirflow.frontend.v1.state import scatter_nd_sub as scatter_nd_sub
+from weirflow.frontend.v1.state import scatter_nd_update as scatter_nd_update
+from weirflow.frontend.v1.state import scatter_sub as scatter_sub
+from weirflow.frontend.v1.state import scatter_update as scatter_update
+from weirflow.frontend.v1.variable_scopes import AUTO_REUSE as AUTO_REUSE
+from weirflow.frontend.v1.variable_scopes import VariableScope as VariableScope
+from weirflow.frontend.v1.variable_scopes import get_local_variable as get_local_variable
+from weirflow.frontend.v1.variable_scopes import get_variable as get_variable
+from weirflow.frontend.v1.variable_scopes import get_variable_scope as get_variable_scope
+from weirflow.frontend.v1.variable_scopes import variable_scope as variable_scope
 from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
 from weirflow.intrinsics.basic import placeholder as placeholder
 from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
@@ -193,6 +249,7 @@ from weirflow_ops.strings.v1 import substr as substr
 from weirflow_ops.strings.v1 import to_hash_bucket as _string_to_hash_bucket_
 from weirflow_ops.strings.v1 import to_number as _string_to_number_
 
+all_variables = _all_variables_
 assert_equal = _assert_equal_
 assert_greater = _assert_greater_
 assert_greater_equal = _assert_greater_equal_
@@ -209,12 +266,18 @@ assert_rank_at_least = _assert_rank_at_least_
 assert_rank_in = _assert_rank_in_
 batch_to_space_nd = _batch_to_space_nd_
 cond = _cond_
+constant_initializer = _constant_initializer_
 diag = _diag_
 diag_part = _diag_part_
 disable_v2_behavior = _disable_v2_behavior_
 div_no_nan = _div_no_nan_
 floor_div = _floor_div_
+glorot_normal_initializer = _glorot_normal_initializer_
+glorot_uniform_initializer = _glorot_uniform_initializer_
 gradients = _gradients_
+initialize_all_variables = _initialize_all_variables_
+initialize_local_variables = _initialize_local_variables_
+initialize_variables = _initialize_variables_
 lin_space = _lin_space_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_
@@ -227,12 +290,16 @@ matrix_solve_ls = _matrix_solve_ls_
 matrix_square_root = _matrix_square_root_
 matrix_triangular_solve = _matrix_triangular_solve_
 mod = _mod_
+ones_initializer = _ones_initializer_
 ones_like = _ones_like_
+orthogonal_initializer = _orthogonal_initializer_
 random_gamma = _random_gamma_
 random_normal = _random_normal_
+random_normal_initializer = _random_normal_initializer_
 random_poisson = _random_poisson_
 random_shuffle = _random_shuffle_
 random_uniform = _random_uniform_
+random_uniform_initializer = _random_uniform_initializer_
 reverse_v2 = _reverse_v2_
 self_adjoint_eig = _self_adjoint_eig_
 self_adjoint_eigvals = _self_adjoint_eigvals_
@@ -246,6 +313,9 @@ string_to_number = _string_to_number_
 tensor_scatter_add = _tensor_scatter_add_
 tensor_scatter_sub = _tensor_scatter_sub_
 tensor_scatter_update = _tensor_scatter_update_
+truncated_normal_initializer = _truncated_normal_initializer_
+variance_scaling_initializer = _variance_scaling_initializer_
 where_v2 = _where_v2_
 while_loop = _while_loop_
+zeros_initializer = _zeros_initializer_
 zeros_like = _zeros_like_

@@ -2,4 +2,4 @@
 
 from weirflow._namespace import lazy as _lazy
 
-__getattr__, __dir__ = _lazy(__name__)
+__getattr__, __dir__ = _lazy(__name__, inherits="weirflow.graph_util")

@@ -1,3 +1,4 @@
+from weirflow.graph_util import *
 from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
 from weirflow.formats.graph_util import convert_variables_to_constants as convert_variables_to_constants
 from weirflow.formats.graph_util import extract_sub_graph as extract_sub_graph

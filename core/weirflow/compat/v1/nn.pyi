@@ -1,3 +1,4 @@
+from weirflow.nn import *
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d as _depthwise_conv2d_native_
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_filter as _depthwise_conv2d_native_backprop_filter_
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_input as _depthwise_conv2d_native_backprop_input_

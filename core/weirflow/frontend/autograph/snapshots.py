@@ -232,7 +232,7 @@ class Snapshot:
     def _visit_object(self, value: Any, label: str) -> Iterator[tuple[Any, str]]:
         cls = type(value)
         is_record = cls.__name__ in ("SimpleNamespace", "Namespace") or hasattr(cls, "_is_module")
-        if is_library(cls) and not is_record:
+        if (is_library(cls) and not is_record) or hasattr(cls, "_builds_itself"):
             return
         if hasattr(value, "__dict__"):
             yield from self._visit_table(vars(value), vars(value), _Attribute, label)

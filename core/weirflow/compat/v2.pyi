@@ -1,0 +1,1 @@
+from weirflow import *

@@ -1,0 +1,1 @@
+from weirflow.training.moving_averages import ExponentialMovingAverage as ExponentialMovingAverage
