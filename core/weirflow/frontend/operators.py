@@ -14,6 +14,7 @@ from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
+from weirflow.runtime.dispatch import operators_for
 from weirflow.runtime.values import EagerTensor, from_numpy
 
 Binary = Callable[[Any, Any], Any]
@@ -104,24 +105,28 @@ def _unpickle(array: np.ndarray) -> EagerTensor:
     return from_numpy(array)
 
 
-_REFLECTED: dict[str, Binary] = {
-    "add": lambda x, y: ops.AddV2(x, y),
-    "sub": lambda x, y: ops.Sub(x, y),
-    "mul": lambda x, y: ops.Mul(x, y),
-    "truediv": _true_divide,
-    "floordiv": lambda x, y: ops.FloorDiv(x, y),
-    "mod": lambda x, y: ops.FloorMod(x, y),
-    "pow": lambda x, y: ops.Pow(x, y),
-    "matmul": _matmul,
-    "and": _logical("LogicalAnd", "BitwiseAnd"),
-    "or": _logical("LogicalOr", "BitwiseOr"),
-    "xor": _logical("NotEqual", "BitwiseXor"),
+def _with_reflection(operator: Binary) -> tuple[Binary, Binary]:
+    return operator, lambda y, x: operator(x, y)
+
+
+_REFLECTED = {
+    "add": operators_for(ops, "AddV2"),
+    "sub": operators_for(ops, "Sub"),
+    "mul": operators_for(ops, "Mul"),
+    "floordiv": operators_for(ops, "FloorDiv"),
+    "mod": operators_for(ops, "FloorMod"),
+    "pow": operators_for(ops, "Pow"),
+    "truediv": _with_reflection(_true_divide),
+    "matmul": _with_reflection(_matmul),
+    "and": _with_reflection(_logical("LogicalAnd", "BitwiseAnd")),
+    "or": _with_reflection(_logical("LogicalOr", "BitwiseOr")),
+    "xor": _with_reflection(_logical("NotEqual", "BitwiseXor")),
 }
 _OTHERS: dict[str, Callable[..., Any]] = {
-    "lt": lambda x, y: ops.Less(x, y),
-    "le": lambda x, y: ops.LessEqual(x, y),
-    "gt": lambda x, y: ops.Greater(x, y),
-    "ge": lambda x, y: ops.GreaterEqual(x, y),
+    "lt": operators_for(ops, "Less")[0],
+    "le": operators_for(ops, "LessEqual")[0],
+    "gt": operators_for(ops, "Greater")[0],
+    "ge": operators_for(ops, "GreaterEqual")[0],
     "eq": _comparison("Equal", False),
     "ne": _comparison("NotEqual", True),
     "neg": lambda x: ops.Neg(x),
@@ -133,8 +138,9 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "iter": _iterate,
 }
 
-for _name, _operator in (_REFLECTED | _OTHERS).items():
+for _name, _operator in _OTHERS.items():
     setattr(Operand, f"__{_name}__", _operator)
-for _name, _operator in _REFLECTED.items():
-    setattr(Operand, f"__r{_name}__", lambda y, x, operator=_operator: operator(x, y))
+for _name, (_operator, _reflected) in _REFLECTED.items():
+    setattr(Operand, f"__{_name}__", _operator)
+    setattr(Operand, f"__r{_name}__", _reflected)
 EagerTensor.__reduce__ = lambda self: (_unpickle, (np.array(self),))  # type: ignore[method-assign]

@@ -2,6 +2,8 @@ from libc.stdint cimport uint64_t
 
 from weirflow.runtime.calls cimport Site
 from weirflow.runtime.kernel cimport Kernel
+from weirflow.runtime.tensor cimport Tensor
+from weirflow.runtime.values cimport Value
 
 
 cdef class ThreadState:
@@ -16,6 +18,7 @@ cdef class EagerCall:
     cdef readonly dict attrs
     cdef bytes input_dtypes
     cdef list execute(self, list inputs)
+    cdef int invoke(self, Tensor** operands, int input_count) except -1
 
 
 cdef class Dispatcher:
@@ -25,6 +28,8 @@ cdef class Dispatcher:
     cdef dict calls  # by the arguments' pattern, and attributes if there are any
     cdef uint64_t latest_pattern
     cdef EagerCall latest_call
+    cdef inline Value call_again(self, object first, object second)
+    cdef object call(self, tuple args, dict kwargs)
     cdef object call_eagerly(self, ThreadState state, tuple args, dict kwargs)
 
 

@@ -45,6 +45,7 @@ cdef enum:
 
 cdef object frontend = None  # weirflow.frontend.apply, once it has attached itself
 cdef object loader = None
+cdef object NO_SECOND = object()
 cdef object starting_graph = None
 
 
@@ -80,24 +81,32 @@ cdef class EagerCall:
         return self.execute(list(inputs))
 
     cdef list execute(self, list inputs):
+        cdef Tensor* few[16]
+        cdef Py_ssize_t index, count = len(inputs)
+        cdef list outputs = [new_value() for _ in range(self.kernel.code.output_count)]
+        cdef size_t size = (count + len(outputs)) * sizeof(Tensor*)
+        cdef Tensor** operands = &few[0] if size <= sizeof(few) else <Tensor**>allocate(size)
+        if not operands:
+            check(WF_RESOURCE_EXHAUSTED)
+        for index in range(count):
+            operands[index] = &(<Value>inputs[index]).tensor
+        for index in range(len(outputs)):
+            operands[count + index] = &(<Value>outputs[index]).tensor
+        try:
+            self.invoke(operands, count)
+        finally:
+            if operands != &few[0]:
+                release(operands, size)
+        return outputs
+
+    cdef int invoke(self, Tensor** operands, int input_count) except -1:
+        """The inputs come first among the operands, and then the outputs."""
         cdef Workspace workspace
         cdef Call call
-        cdef Tensor* few[16]
-        cdef int index, status
-        cdef list outputs = [new_value() for _ in range(self.kernel.code.output_count)]
-        cdef size_t size = (len(inputs) + len(outputs)) * sizeof(Tensor*)
         open_workspace(&workspace, 0)
         open_call(&call, &self.kernel.code, &workspace)
-        call.input_count = len(inputs)
-        call.inputs = &few[0] if size <= sizeof(few) else <Tensor**>allocate(size)
-        if not call.inputs:
-            check(WF_RESOURCE_EXHAUSTED)
-        call.outputs = call.inputs + call.input_count
-        for index in range(call.input_count):
-            call.inputs[index] = &(<Value>inputs[index]).tensor
-        for index in range(call.output_count):
-            call.outputs[index] = &(<Value>outputs[index]).tensor
-        status = prepare(&self.site, &call)
+        call.inputs, call.input_count, call.outputs = operands, input_count, operands + input_count
+        cdef int status = prepare(&self.site, &call)
         if not status:
             if call.prepared:  # Another thread may use the site while this one is without the GIL.
                 call.prepared.references += 1
@@ -108,11 +117,9 @@ cdef class EagerCall:
                     status = place_outputs(&call) or run(&call)
             drop_prepared(call.prepared)
         close_workspace(&workspace)
-        if call.inputs != &few[0]:
-            release(call.inputs, size)
         if status:
             raise failure(&workspace, status, f"{self.op.title}{at(user_line())}")
-        return outputs
+        return 0
 
 
 cdef int pattern_of(object value) except -1:
@@ -190,6 +197,37 @@ cdef class Dispatcher:
         self.latest_call = None
 
     def __call__(self, *args, **kwargs):
+        if 0 < len(args) < 3 and len(kwargs) == ("name" in kwargs):
+            result = self.call_again(args[0], args[1] if len(args) == 2 else NO_SECOND)
+            if result is not None:
+                return result
+        return self.call(args, kwargs)
+
+    cdef inline Value call_again(self, object first, object second):
+        """The commonest call: one or two tensors of the same dtypes as last time. Or None."""
+        cdef Tensor* operands[3]
+        cdef int count = 1
+        if self.latest_call is None or not self.has_one_output or not isinstance(first, Value):
+            return None
+        operands[0] = &(<Value>first).tensor
+        cdef uint64_t pattern = operands[0].dtype
+        if second is not NO_SECOND:
+            if not isinstance(second, Value):
+                return None
+            operands[1], count = &(<Value>second).tensor, 2
+            pattern = pattern << 6 | operands[1].dtype
+        cdef ThreadState state = current()
+        if pattern != self.latest_pattern or state.graph is not None:
+            return None
+        cdef EagerCall call = self.latest_call
+        cdef Value result = new_value()
+        operands[count] = &result.tensor
+        call.invoke(operands, count)
+        for recorder in state.recorders:
+            recorder.record(self, (first, second) if count == 2 else (first,), call.attrs, (result,))
+        return result
+
+    cdef object call(self, tuple args, dict kwargs):
         cdef ThreadState state = current()
         if frontend is None:
             loader()
@@ -256,6 +294,23 @@ cdef class Dispatcher:
         for recorder in state.recorders:
             recorder.record(self, inputs, call.attrs, outputs)
         return outputs[0] if self.has_one_output else frontend.pack_outputs(self, outputs, call.attrs)
+
+
+def operators_for(ops, str name):
+    """`__add__` and `__radd__`, or their like, for the op of that name, which is found on use."""
+    cdef Dispatcher op = None
+
+    def operator(x, y):
+        nonlocal op
+        if op is None:
+            op = getattr(ops, name)
+        result = op.call_again(x, y)
+        return op.call((x, y), {}) if result is None else result
+
+    def reflected(y, x):
+        return operator(x, y)
+
+    return operator, reflected
 
 
 def attach(module):
