@@ -1,0 +1,48 @@
+"""Options and fixtures for all the tests."""
+
+import gc
+
+import pytest
+
+from weirflow.lowering.settings import override
+from weirflow.lowering.tiers import has_compiler
+from weirflow.runtime import allocator, pool
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("random programs")
+    group.addoption("--random-seconds", type=float, help="check fresh programs for this long")
+    group.addoption("--random-seed", type=int, help="the first of their seeds")
+
+
+@pytest.fixture(params=["frames", "plan", "jit"])
+def executor(request):
+    """Runs the test under each executor."""
+    if request.param == "jit" and not has_compiler():
+        pytest.skip("llvmlite is not installed")
+    with override(executor=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def set_threads():
+    """`pool.set_threads`, undone after the test."""
+    yield pool.set_threads
+    pool.set_threads(0)
+
+
+@pytest.fixture
+def assert_no_leak():
+    """Checks that an action, once it has filled the caches, leaves no more memory in use."""
+
+    def blocks_after(action):
+        for _ in range(5):
+            action()
+        gc.collect()
+        return allocator.live_blocks()
+
+    def check(action):
+        settled = blocks_after(action)
+        assert blocks_after(action) <= settled
+
+    return check
