@@ -50,7 +50,9 @@ def lazy(
             value = getattr(importlib.import_module(inherits), attribute)
         else:
             reason = (left_out or {}).get(attribute, "")
-            raise AttributeError(f"module {name!r} has no attribute {attribute!r}. {reason}".strip())
+            raise AttributeError(
+                f"module {name!r} has no attribute {attribute!r}. {reason}".strip()
+            )
         setattr(module, attribute, value)
         return value
 

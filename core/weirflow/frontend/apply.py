@@ -141,7 +141,9 @@ def _as_list(argument: Argument, value: Any) -> Sequence[Any]:
 def _convert_inputs(op: Op, groups: list[Sequence[Any]], attrs: dict[str, Any]) -> list[Tensor]:
     arguments, inputs = op.signature.inputs, []
     for argument, group in zip(arguments, groups, strict=True):
-        if argument.length_attr and attrs.setdefault(argument.length_attr, len(group)) != len(group):
+        if argument.length_attr and attrs.setdefault(argument.length_attr, len(group)) != len(
+            group
+        ):
             raise ValueError(f"`{argument.name}` must have {attrs[argument.length_attr]} tensors.")
         if argument.is_mixed:
             wanted = attrs.get(argument.type_attr or "") or [None] * len(group)

@@ -131,7 +131,9 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "ne": _comparison("NotEqual", True),
     "neg": lambda x: ops.Neg(x),
     "pos": lambda x: ops.Identity(x),
-    "abs": lambda x: ops.ComplexAbs(x, Tout=x.dtype.real_dtype) if x.dtype.is_complex else ops.Abs(x),
+    "abs": lambda x: (
+        ops.ComplexAbs(x, Tout=x.dtype.real_dtype) if x.dtype.is_complex else ops.Abs(x)
+    ),
     "invert": lambda x: ops.LogicalNot(x) if x.dtype.is_bool else ops.Invert(x),
     "getitem": _getitem,
     "len": _length,

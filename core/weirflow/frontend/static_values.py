@@ -143,4 +143,6 @@ def _run(node: Operation, inputs: list[_Known]) -> list[_Known | None] | None:
         for i in moved:
             arrays[i] = np.asarray(masks.get(i, np.zeros(arrays[i].shape)), arrays[i].dtype)
         missing = [np.asarray(y).astype(bool) for y in call([from_numpy(x) for x in arrays])]
-    return [_Known(y, mask if mask.any() else None) for y, mask in zip(results, missing, strict=True)]
+    return [
+        _Known(y, mask if mask.any() else None) for y, mask in zip(results, missing, strict=True)
+    ]

@@ -90,7 +90,12 @@ class TensorArray:
     def _compose(cls, options: _Options, components: Sequence[Tensor]) -> TensorArray:
         dtype, dynamic_size, infer_shape, declared = options.values
         return cls(
-            dtype, None, dynamic_size, flow=components[0], infer_shape=infer_shape, element_shape=declared
+            dtype,
+            None,
+            dynamic_size,
+            flow=components[0],
+            infer_shape=infer_shape,
+            element_shape=declared,
         )
 
     @property
@@ -250,7 +255,9 @@ class _Options:
 
     def __repr__(self) -> str:
         names = "dtype", "dynamic_size", "infer_shape", "element_shape"
-        return ", ".join(f"{name}={value!r}" for name, value in zip(names, self.values, strict=True))
+        return ", ".join(
+            f"{name}={value!r}" for name, value in zip(names, self.values, strict=True)
+        )
 
 
 def _int32(value: Any) -> Tensor:

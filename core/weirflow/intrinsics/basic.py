@@ -141,7 +141,9 @@ def group(*inputs: Any, name: str | None = None) -> Any:
         return no_op_op(name=name or "group_deps")
 
 
-def tuple_(tensors: Sequence[Any], control_inputs: Any = None, name: str | None = None) -> list[Any]:
+def tuple_(
+    tensors: Sequence[Any], control_inputs: Any = None, name: str | None = None
+) -> list[Any]:
     """The same values, none of which is ready until all are, and the control inputs too."""
     with control_dependencies([group(tensors, control_inputs or (), name=name)]):
         return [None if tensor is None else identity(tensor) for tensor in tensors]

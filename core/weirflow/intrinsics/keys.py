@@ -42,4 +42,6 @@ def random_uniform_int(node: Node) -> Dims:
 def _(node: Node) -> Tensor:
     shape, low, high = node.inputs
     seeds = node.attrs["seed"], node.attrs["seed2"]
-    return ops.StatelessRandomUniformInt(shape, random_key(seeds if any(seeds) else None), low, high)
+    return ops.StatelessRandomUniformInt(
+        shape, random_key(seeds if any(seeds) else None), low, high
+    )

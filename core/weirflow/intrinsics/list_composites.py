@@ -92,7 +92,9 @@ def list_pop(node: Node) -> list[Kind]:
 def _(node: Node) -> tuple[Tensor, Tensor]:
     items, element_shape = node.inputs
     last = lists.list_length(items) - 1
-    item = lists.list_get_item(items, last, element_shape, element_dtype=node.attrs["element_dtype"])
+    item = lists.list_get_item(
+        items, last, element_shape, element_dtype=node.attrs["element_dtype"]
+    )
     return lists.list_resize(items, last), item
 
 
@@ -188,7 +190,9 @@ def _(node: Node) -> tuple[Tensor, Tensor]:
         count = ops.Shape(item, out_type=dtypes.int64)[0]
         return [lists.list_write(rows, indices, item, grow=True), lists.list_push(lengths, count)]
 
-    rows, lengths = _repeat(lists.list_length(items), append, lists.list_zeros(), lists.list_zeros())
+    rows, lengths = _repeat(
+        lists.list_length(items), append, lists.list_zeros(), lists.list_zeros()
+    )
     row_shape = lists.shape_argument(dims and dims[1:])
     return (
         lists.list_stack(rows, row_shape, element_dtype=dtype),

@@ -110,7 +110,10 @@ def _read(handle: Tensor, dtype: dtypes.DType | None = None) -> Tensor:
     return read_variable(handle, dtype=dtype or (element.dtype if element else dtypes.float32))
 
 
-@op("VariableShape(input: resource, *, out_type: type = int32) -> output: out_type", traits=_STATEFUL)
+@op(
+    "VariableShape(input: resource, *, out_type: type = int32) -> output: out_type",
+    traits=_STATEFUL,
+)
 def variable_shape(node: Node) -> Sequence[int | None]:
     """The shape that a variable has now."""
     dims = _held(node.inputs[0])

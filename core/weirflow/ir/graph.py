@@ -25,7 +25,17 @@ from weirflow.ir.tensor import Tensor
 class SymbolicTensor(Tensor):
     """An output of a node. It hashes by identity, so it can be a key in a dict or a feed."""
 
-    __slots__ = ("__weakref__", "_element", "_known", "_length", "assign", "dims", "dtype", "op", "value_index")
+    __slots__ = (
+        "__weakref__",
+        "_element",
+        "_known",
+        "_length",
+        "assign",
+        "dims",
+        "dtype",
+        "op",
+        "value_index",
+    )
 
     dtype: DType
     dims: Dims

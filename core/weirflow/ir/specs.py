@@ -32,7 +32,9 @@ def common_kind(a: Kind, b: Kind) -> Kind:
     element = a.element or b.element
     if a.element and b.element:
         element = common_kind(a.element, b.element)
-    return Kind(a.dtype, common_dims(a.dims, b.dims), element, a.length if a.length == b.length else None)
+    return Kind(
+        a.dtype, common_dims(a.dims, b.dims), element, a.length if a.length == b.length else None
+    )
 
 
 class TensorSpec:

@@ -120,10 +120,16 @@ class _Builder:
     # Instructions
 
     def _emit(
-        self, opcode: Opcode, inputs: Sequence[Slot] = (), outputs: Sequence[Slot] = (), is_step: bool = True
+        self,
+        opcode: Opcode,
+        inputs: Sequence[Slot] = (),
+        outputs: Sequence[Slot] = (),
+        is_step: bool = True,
     ) -> Instruction:
         instructions = self.program.instructions
-        instruction = Instruction(len(instructions), opcode, inputs, outputs, self._node, self._loops)
+        instruction = Instruction(
+            len(instructions), opcode, inputs, outputs, self._node, self._loops
+        )
         instructions.append(instruction)
         if is_step:
             self._steps.append(instruction)
@@ -279,7 +285,9 @@ class _Builder:
         captured = set(map(self._root, node.inputs[count:]))
         *variables, index = carried = [self._define(y) for y in node.outputs]
         movable = {self._slots[x] for x in dying if x not in captured}
-        self._transfer([(v, self._slots[x]) for v, x in zip(variables, node.inputs, strict=False)], movable)
+        self._transfer(
+            [(v, self._slots[x]) for v, x in zip(variables, node.inputs, strict=False)], movable
+        )
         loop = Loop(node, carried, self._emit(Opcode.ENTER_LOOP, outputs=[index]))
         self.program.loops.append(loop)
         outer, self._loops = self._steps, (*self._loops, loop)

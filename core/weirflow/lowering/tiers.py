@@ -43,7 +43,9 @@ def _after_fork_in_child() -> None:
 
 
 os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_after_fork_in_child
+    before=_compiling.acquire,
+    after_in_parent=_compiling.release,
+    after_in_child=_after_fork_in_child,
 )
 atexit.register(_compiling.acquire)
 
@@ -135,7 +137,9 @@ def describe(graph: Graph) -> list[str]:
     if executor == "frames":
         return ["The frame executor runs it all, as WEIRFLOW_EXECUTOR=frames asks."]
     program = lay_out(graph)
-    obstacle = "WEIRFLOW_EXECUTOR=plan" if executor == "plan" else None if has_compiler() else _NO_COMPILER
+    obstacle = (
+        "WEIRFLOW_EXECUTOR=plan" if executor == "plan" else None if has_compiler() else _NO_COMPILER
+    )
     return [
         f"{loop.node.label if loop else 'The function'}: {_describe_unit(program, loop, obstacle)}"
         for loop in program.loops or [None]  # type: ignore[list-item]
@@ -145,7 +149,9 @@ def describe(graph: Graph) -> list[str]:
 def _describe_unit(program: Program, loop: Loop | None, obstacle: str | None) -> str:
     if obstacle:
         return f"a plan. It is not compiled, since {obstacle}."
-    units = [unit for unit in _units(program, [loop]) if unit.head == (loop.head.number if loop else 0)]
+    units = [
+        unit for unit in _units(program, [loop]) if unit.head == (loop.head.number if loop else 0)
+    ]
     if not units:
         return "a plan. It is not compiled, since it is too long or has no tiny tensors of known shape."
     kernels = [step for step in units[0].instructions if step.opcode == Opcode.KERNEL]

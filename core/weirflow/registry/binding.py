@@ -89,7 +89,9 @@ class ArrayKernel:
         finally:
             state.graph, state.recorders = outer
         flat = self._flatten(results, len(kinds))
-        return [self._tensor(*pair, index) for index, pair in enumerate(zip(flat, kinds, strict=True))]
+        return [
+            self._tensor(*pair, index) for index, pair in enumerate(zip(flat, kinds, strict=True))
+        ]
 
     def _array(self, tensor: EagerTensor) -> Any:
         if not tensor.dtype.is_numpy_compatible:

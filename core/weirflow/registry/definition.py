@@ -123,7 +123,9 @@ class Op(Dispatcher):
         package = _calling_package()
 
         def add(code: Rule) -> Rule:
-            self._add(KernelDefinition(code, False, device, package, types or {}, when, None, widen))
+            self._add(
+                KernelDefinition(code, False, device, package, types or {}, when, None, widen)
+            )
             return code
 
         return add if function is None else add(function)

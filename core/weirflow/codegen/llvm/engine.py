@@ -24,7 +24,9 @@ class Code:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=_features(), opt=2, jit=True
         )
-        self._context = llvm.create_context()  # Types and constants stay in one for as long as it lives.
+        self._context = (
+            llvm.create_context()
+        )  # Types and constants stay in one for as long as it lives.
         parsed = llvm.parse_assembly(str(module), self._context)
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()

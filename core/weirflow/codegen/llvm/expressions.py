@@ -45,7 +45,9 @@ class Evaluation:
         if a.dtype.is_floating:
             test = f"fcmp {'une' if kind == 'ne' else 'o' + kind}"
         else:
-            test = f"icmp {'' if kind in ('eq', 'ne') else 's' if _is_signed(a.dtype) else 'u'}{kind}"
+            test = (
+                f"icmp {'' if kind in ('eq', 'ne') else 's' if _is_signed(a.dtype) else 'u'}{kind}"
+            )
         return Vector(self._f.let(f"{test} {a}, {b.name}"), bool_, self._count)
 
     def _compute(self, node: Scalar, *operands: Vector) -> Vector:
@@ -74,12 +76,16 @@ class Evaluation:
                 return f.call(f"llvm.{name}.{suffix(dtype, count)}", dtype, count, *operands)
             case "min" | "max":
                 chosen = f.select(self._compare("lt" if kind == "min" else "gt", a, b), a, b)
-                return f.select(self._compare("ne", a, a), a, chosen) if dtype.is_floating else chosen
+                return (
+                    f.select(self._compare("ne", a, a), a, chosen) if dtype.is_floating else chosen
+                )
             case "eq" | "ne" | "lt" | "le":
                 return self._compare(kind, a, b)
             case "shl" | "shr":
                 opcode = "shl" if kind == "shl" else "ashr" if _is_signed(dtype) else "lshr"
-                return self._binary(opcode, a, self._binary("and", b, self._splat(8 * dtype.size - 1, dtype)))
+                return self._binary(
+                    opcode, a, self._binary("and", b, self._splat(8 * dtype.size - 1, dtype))
+                )
             case "select":
                 return f.select(*operands)
             case "rare":

@@ -59,7 +59,9 @@ def elementwise(step: Instruction, node: Any) -> Form | None:
     def write(places: Places) -> None:
         spread = [np.broadcast_to(_positions(x), result.dims or ()).ravel() for x in step.inputs]
         operands = map(places.get, step.inputs, spread)
-        evaluation = Evaluation(places.f, result.count, dict(zip(expression.inputs, operands, strict=True)))
+        evaluation = Evaluation(
+            places.f, result.count, dict(zip(expression.inputs, operands, strict=True))
+        )
         values = [evaluation(output) for output in expression.outputs]
         for violation in evaluation.violations:
             with places.f.rarely(violation):
@@ -116,7 +118,11 @@ def rearrangement(step: Instruction, node: Any) -> Form | None:
             value, lanes = literal([0] * result.count, result.dtype), np.arange(result.count)
             for slot, taken, indices in each:
                 part = places.get(slot, indices)
-                value = part if taken.all() else places.f.pick(value, lanes + taken * result.count, part)
+                value = (
+                    part
+                    if taken.all()
+                    else places.f.pick(value, lanes + taken * result.count, part)
+                )
             places.put(result, value)
 
     return Form(write)
@@ -229,11 +235,17 @@ def lookup(step: Instruction, node: Any) -> Form | None:
     def write(places: Places) -> None:
         f, offset, unusual, done = places.f, "0", places.f.fresh("b"), places.f.fresh("b")
         for axis in range(indices.count):
-            index = _evaluate(places, lambda i: scalars.make("cast", dtypes.int64, [i]), places.get(indices, [axis]))
+            index = _evaluate(
+                places,
+                lambda i: scalars.make("cast", dtypes.int64, [i]),
+                places.get(indices, [axis]),
+            )
             f.leave_if(f.let(f"icmp uge {index}, {dims[axis]}"), unusual)
             stride = math.prod(dims[axis + 1 :]) * table.dtype.size
             offset = f.let(f"add i64 {offset}, {f.let(f'mul {index}, {stride}')}")
-        places.put(result, places.read_memory(f.at(places.data(table), offset), table, result.count))
+        places.put(
+            result, places.read_memory(f.at(places.data(table), offset), table, result.count)
+        )
         otherwise(places, step, unusual, done)
 
     return Form(write, [table])

@@ -19,13 +19,17 @@ def _holds_only(items: Any, item: Slot) -> bool:
     return items._kind.element == Kind(item.dtype, item.dims) and is_tiny(item)
 
 
-def _locate(places: Places, step: Instruction, item: Slot, is_bounded: bool, unusual: str) -> list[str]:
+def _locate(
+    places: Places, step: Instruction, item: Slot, is_bounded: bool, unusual: str
+) -> list[str]:
     """The list, the index, and the addresses of the item and of its flag."""
     f, items, index = places.f, places.data(step.inputs[0]), places.get(step.inputs[1])
     if index.dtype is not dtypes.int64:
         index = f.convert("sext", index, dtypes.int64)
     f.leave_if(f.let(f"icmp ne i32 {f.field('i32', items, LAYOUT['is_boxed'])}, 0"), unusual)
-    f.leave_if(f.let(f"icmp ne i64 {f.field('i64', items, LAYOUT['item_bytes'])}, {item.size}"), unusual)
+    f.leave_if(
+        f.let(f"icmp ne i64 {f.field('i64', items, LAYOUT['item_bytes'])}, {item.size}"), unusual
+    )
     for bound in ("capacity", "length") if is_bounded else ("capacity",):
         f.leave_if(f.let(f"icmp uge {index}, {f.field('i64', items, LAYOUT[bound])}"), unusual)
     address = f.at(f.field("ptr", items, LAYOUT["block"]), f.let(f"mul {index}, {item.size}"))
@@ -33,7 +37,10 @@ def _locate(places: Places, step: Instruction, item: Slot, is_bounded: bool, unu
 
 
 def list_write(step: Instruction, node: Any) -> Form | None:
-    if node.type not in ("_ListWrite", "TensorListSetItem") or step.outputs[0] is not step.inputs[0]:
+    if (
+        node.type not in ("_ListWrite", "TensorListSetItem")
+        or step.outputs[0] is not step.inputs[0]
+    ):
         return None
     handle, index, item = step.inputs
     if index.dims != () or not _holds_only(node.outputs[0], item):
@@ -50,7 +57,9 @@ def list_write(step: Instruction, node: Any) -> Form | None:
         f.do(f"store i8 1, ptr {flag}")
         if grows:
             old, needed = f.field("i64", items, LAYOUT["length"]), f.let(f"add i64 {position}, 1")
-            longer = f.let(f"select i1 {f.let(f'icmp ult i64 {old}, {needed}')}, i64 {needed}, i64 {old}")
+            longer = f.let(
+                f"select i1 {f.let(f'icmp ult i64 {old}, {needed}')}, i64 {needed}, i64 {old}"
+            )
             f.do(f"store i64 {longer}, ptr {f.at(items, LAYOUT['length'])}")
         otherwise(places, step, unusual, done)
 

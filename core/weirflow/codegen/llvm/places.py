@@ -30,7 +30,9 @@ def is_tiny(slot: Slot) -> bool:
 
 
 class Places:
-    def __init__(self, f: Function, in_registers: Collection[Slot], shared: Collection[Slot]) -> None:
+    def __init__(
+        self, f: Function, in_registers: Collection[Slot], shared: Collection[Slot]
+    ) -> None:
         self.f, self._shared = f, shared
         self._locals = {slot: f.local(vector_type(slot.dtype, slot.count)) for slot in in_registers}
         self._transposed: dict[tuple[Slot, int], str] = {}
@@ -96,7 +98,9 @@ class Places:
         f, (rows, columns), element = self.f, slot.dims or (), element_type(slot.dtype)
         if (slot.storage, rows) in self._transposed:
             return
-        copy = self._transposed[slot.storage, rows] = f.local(f"[{slot.count} x {element}], align 64")
+        copy = self._transposed[slot.storage, rows] = f.local(
+            f"[{slot.count} x {element}], align 64"
+        )
         source, before, body, after = self.data(slot), f.block, f.fresh("b"), f.fresh("b")
         f.jump(body)
         f.start(body)
@@ -104,10 +108,16 @@ class Places:
         index = f.let(f"phi i64 [0, %{before}], [{following}, %{body}]")
         row, column = f.let(f"udiv i64 {index}, {columns}"), f.let(f"urem i64 {index}, {columns}")
         target = f.let(f"add i64 {f.let(f'mul i64 {column}, {rows}')}, {row}")
-        value = f.let(f"load {element}, ptr {f.let(f'getelementptr {element}, ptr {source}, i64 {index}')}")
-        f.do(f"store {element} {value}, ptr {f.let(f'getelementptr {element}, ptr {copy}, i64 {target}')}")
+        value = f.let(
+            f"load {element}, ptr {f.let(f'getelementptr {element}, ptr {source}, i64 {index}')}"
+        )
+        f.do(
+            f"store {element} {value}, ptr {f.let(f'getelementptr {element}, ptr {copy}, i64 {target}')}"
+        )
         f.do(f"{following} = add i64 {index}, 1")
-        f.do(f"br i1 {f.let(f'icmp ult i64 {following}, {slot.count}')}, label %{body}, label %{after}")
+        f.do(
+            f"br i1 {f.let(f'icmp ult i64 {following}, {slot.count}')}, label %{body}, label %{after}"
+        )
         f.start(after)
 
     def get_transposed(self, slot: Slot, indices: Sequence[int]) -> Vector:

@@ -99,13 +99,17 @@ class Function:
     def field(self, type_name: str, pointer: str, offset: int) -> str:
         return self.let(f"load {type_name}, ptr {self.at(pointer, offset)}")
 
-    def call(self, name: str, dtype: DType, count: int, *operands: Vector, flags: str = "") -> Vector:
+    def call(
+        self, name: str, dtype: DType, count: int, *operands: Vector, flags: str = ""
+    ) -> Vector:
         """Call an intrinsic, a C function, or one that the module has."""
         result = vector_type(dtype, count)
         if name not in self.module.parts:
             types = ", ".join(operand.type for operand in operands)
             self.module.parts[name] = f"declare {result} @{name}({types}) {flags}"
-        return Vector(self.let(f"call {result} @{name}({', '.join(map(str, operands))})"), dtype, count)
+        return Vector(
+            self.let(f"call {result} @{name}({', '.join(map(str, operands))})"), dtype, count
+        )
 
     # Control flow
 
@@ -153,7 +157,9 @@ class Function:
             source = x if other is None or indices[0] < x.count else other
             if x.count == 1:
                 return source
-            return Vector(self.let(f"extractelement {source}, i32 {indices[0] % x.count}"), x.dtype, 1)
+            return Vector(
+                self.let(f"extractelement {source}, i32 {indices[0] % x.count}"), x.dtype, 1
+            )
         wide = f"<{x.count} x {element_type(x.dtype)}>"
         names = [
             "poison" if each is None

@@ -12,7 +12,15 @@ from weirflow.codegen.llvm import forms, list_forms
 from weirflow.codegen.llvm.forms import Form
 from weirflow.codegen.llvm.places import Places, is_tiny
 from weirflow.codegen.llvm.text import Function, Module, literal
-from weirflow.lowering.program import Branch, Instruction, Loop, Program, Slot, Step, instructions_in
+from weirflow.lowering.program import (
+    Branch,
+    Instruction,
+    Loop,
+    Program,
+    Slot,
+    Step,
+    instructions_in,
+)
 from weirflow.runtime.plan import LAYOUT, Opcode
 
 _MOST_KEPT_LANES = 8  # Of an input that the unit only reads. Larger ones are loaded at each use.
