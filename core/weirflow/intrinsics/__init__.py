@@ -28,8 +28,17 @@ OPS = {
     "list_composites": "EmptyTensorList TensorListFromTensor TensorListGather TensorListPopBack "
     "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
 }
+REWRITES = {
+    "dense": "MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
+    "histories": "_ListTake",
+}
 
 
 @hookimpl
 def weirflow_manifest() -> Manifest:
-    return Manifest(ops={f"{__name__}.{module}": names.split() for module, names in OPS.items()})
+    return Manifest(
+        ops={f"{__name__}.{module}": names.split() for module, names in OPS.items()},
+        rewrites={
+            f"weirflow.passes.rules.{module}": names.split() for module, names in REWRITES.items()
+        },
+    )

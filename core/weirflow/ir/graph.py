@@ -168,8 +168,9 @@ class Operation:
 
     @property
     def label(self) -> str:
-        """`MatMul 'dense/product' at model.py:41`, for messages."""
-        return f"{self.definition.title} {self.name!r}{at(self.origin)}"
+        """`MatMul 'dense/product' at model.py:41`, for messages. A fused node goes by the
+        `_title` of the user's op that it answers for."""
+        return f"{self.attrs.get('_title') or self.definition.title} {self.name!r}{at(self.origin)}"
 
     def __repr__(self) -> str:
         return f"<wf.Operation {self.name!r} type={self.type}>"

@@ -44,7 +44,7 @@ def live_nodes(graph: Graph, outputs: Iterable[SymbolicTensor]) -> list[Operatio
     found: set[Operation] = set()
     pending = [*graph.targets, *[tensor.op for tensor in outputs]]
     if graph.is_stateful:
-        pending += [node for node in graph.nodes if _has_effect(node)]
+        pending += [node for node in graph.nodes if has_effect(node)]
     while pending:
         if (node := pending.pop()) not in found and node.graph is graph:
             found.add(node)
@@ -56,5 +56,6 @@ def live_nodes(graph: Graph, outputs: Iterable[SymbolicTensor]) -> list[Operatio
 _MERE_READS = ("ReadVariableOp", "VarIsInitializedOp", "ResourceGather", "VariableShape")
 
 
-def _has_effect(node: Operation) -> bool:
+def has_effect(node: Operation) -> bool:
+    """Whether it must run even if nothing uses it."""
     return node.is_stateful and node.type not in _MERE_READS

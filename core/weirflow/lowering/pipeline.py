@@ -32,7 +32,12 @@ def prepare_graph(
 ) -> Graph:
     """The graph that an executor gets. `kinds` may say more of the inputs than the graph does."""
     kinds = [x._kind for x in source.inputs] if kinds is None else kinds
-    return specialise(source, outputs, kinds, state)
+    graph = specialise(source, outputs, kinds, state)
+    if settings.optimize and not has_primitives(graph):
+        from weirflow.passes.pipeline import optimise
+
+        optimise(graph, settings.options)
+    return graph
 
 
 def compile_function(

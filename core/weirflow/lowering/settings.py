@@ -8,12 +8,15 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from weirflow.passes.options import Options, chosen
+
 EXECUTORS = ("auto", "frames", "plan", "jit")
 
 
 class Settings(NamedTuple):
     optimize: bool
     executor: str
+    options: Options
 
 
 def _from_environment() -> Settings:
@@ -23,7 +26,7 @@ def _from_environment() -> Settings:
     optimize = os.environ.get("WEIRFLOW_OPTIMIZE", "").strip().lower() or "1"
     if optimize not in ("0", "1", "false", "true", "off", "on"):
         raise ValueError(f"WEIRFLOW_OPTIMIZE must be 0 or 1, not {optimize!r}.")
-    return Settings(optimize in ("1", "true", "on"), executor)
+    return Settings(optimize in ("1", "true", "on") and chosen().enabled, executor, chosen())
 
 
 _overridden: contextvars.ContextVar[Settings] = contextvars.ContextVar("weirflow.settings")

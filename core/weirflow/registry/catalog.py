@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from weirflow.ir.errors import AlreadyExistsError, NotFoundError
@@ -26,10 +27,11 @@ class _Source(NamedTuple):
 
 
 class _Index(NamedTuple):
-    """For each op's name, the modules that define it and those that add to it."""
+    """For each op's name, the modules that define it, add to it, and have rewrites for it."""
 
     definers: dict[str, list[_Source]]
     extenders: dict[str, list[_Source]]
+    rewriters: dict[str, list[_Source]]
 
 
 _whole_index: _Index | None = None
@@ -42,9 +44,10 @@ def _index() -> _Index:
     global _whole_index
     if _whole_index is not None:
         return _whole_index
-    index, manifests = _Index({}, {}), plugins.manifests()
+    index, manifests = _Index({}, {}, {}), plugins.manifests()
     for package, manifest in manifests.items():
-        for table, offered in zip(index, (manifest.ops, manifest.extensions), strict=True):
+        offers = manifest.ops, manifest.extensions, manifest.rewrites
+        for table, offered in zip(index, offers, strict=True):
             for module, offered_names in offered.items():
                 sources = [_Source(package, module)]
                 for name in offered_names:
@@ -93,6 +96,14 @@ def load_extensions(name: str) -> None:
     """Import what other packages add to this op."""
     for source in _index().extenders.get(name, ()):
         _load(source)
+
+
+def load_rewrites(op_names: Iterable[str] | None = None) -> None:
+    """Import the rewrite rules for graphs with these ops; by default, all of them."""
+    table = _index().rewriters
+    for name in table if op_names is None else sorted(table.keys() & op_names):
+        for source in table[name]:
+            _load(source)
 
 
 def _load(source: _Source) -> None:

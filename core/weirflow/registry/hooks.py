@@ -23,6 +23,8 @@ class Manifest(NamedTuple):
     """For each module, the names of other packages' ops to which it adds kernels or rules."""
     api_version: int = 1
     """The version of `weirflow.extend` that the package needs."""
+    rewrites: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each module of rewrite rules, the ops for which the optimiser should load it."""
 
 
 @hookspec

@@ -120,7 +120,8 @@ def _check(manifest: Manifest) -> None:
             f"it needs version {manifest.api_version} of weirflow.extend, and this is version "
             f"{hooks.API_VERSION}. Upgrade weirflow"
         )
-    for module, names in (*manifest.ops.items(), *manifest.extensions.items()):
+    tables = manifest.ops, manifest.extensions, manifest.rewrites
+    for module, names in [entry for table in tables for entry in table.items()]:
         if isinstance(names, str) or not all(isinstance(text, str) for text in (module, *names)):
             raise TypeError(f"the manifest must list op names for {module!r}, not {names!r}")
 

@@ -1,0 +1,1 @@
+"""The built-in rewrites. They are written as an op package's would be."""
