@@ -1,3 +1,4 @@
+from weirflow import autodiff as autodiff
 from weirflow import autograph as autograph
 from weirflow import bitwise as bitwise
 from weirflow import compat as compat
@@ -17,6 +18,7 @@ from weirflow import optimizers as optimizers
 from weirflow import random as random
 from weirflow import signal as signal
 from weirflow import strings as strings
+from weirflow import test as test
 from weirflow import testing as testing
 from weirflow import train as train
 from weirflow.extend._headers import get_include as get_include
@@ -87,8 +89,16 @@ from weirflow.ir.shapes import TensorShape as TensorShape
 from weirflow.ir.specs import TensorSpec as TensorSpec
 from weirflow.ir.tensor import Tensor as Tensor
 from weirflow.registry.catalog import ops as _raw_ops_
+from weirflow.transforms.batching.mapping import vectorized_map as vectorized_map
 from weirflow.transforms.cotangents import IndexedSlices as IndexedSlices
 from weirflow.transforms.custom_gradient import custom_gradient as custom_gradient
+from weirflow.transforms.custom_gradient import grad_pass_through as grad_pass_through
+from weirflow.transforms.jacobians import hessians as hessians
+from weirflow.transforms.recompute import recompute_grad as recompute_grad
+from weirflow.transforms.short_forms import grad as grad
+from weirflow.transforms.short_forms import jvp as jvp
+from weirflow.transforms.short_forms import value_and_grad as value_and_grad
+from weirflow.transforms.short_forms import vjp as vjp
 from weirflow.transforms.tape import GradientTape as GradientTape
 from weirflow.transforms.tape import UnconnectedGradients as UnconnectedGradients
 from weirflow.transforms.tape import gradients as gradients

@@ -18,6 +18,7 @@ from weirflow.ir.shapes import element_count, format_dims
 from weirflow.ir.specs import Kind, common_kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
+from weirflow.runtime.dispatch import current
 
 
 def trace_branch(function: Callable[[], Any], graph: Graph | None = None) -> tuple[Graph, Any]:
@@ -27,6 +28,13 @@ def trace_branch(function: Callable[[], Any], graph: Graph | None = None) -> tup
         return graph, function()
 
 
+def trace_aside(function: Callable[[], Sequence[Tensor]]) -> Graph:
+    """The function as a finished graph inside the current one, which no node holds."""
+    graph, outputs = trace_branch(function)
+    graph.finish(outputs)
+    return graph
+
+
 def add_holder(
     op: Any,
     inputs: Sequence[Tensor],
@@ -34,8 +42,8 @@ def add_holder(
     attrs: dict[str, Any],
     kinds: Sequence[Kind],
     name: str | None,
-) -> Operation:
-    """Add the If or While that holds these finished graphs, with their captures as inputs."""
+) -> list[Tensor]:
+    """The outputs of a new If or While that holds these finished graphs and takes their captures."""
     outer = get_default_graph()
     inputs = [*inputs, *{tensor: None for graph in graphs for tensor in graph.captures}]
     attrs = {
@@ -44,8 +52,16 @@ def add_holder(
         "Tin": tuple([tensor.dtype for tensor in inputs]),
         "Tout": tuple([kind.dtype for kind in kinds]),
     }
+
+    def add() -> list[Tensor]:
+        return list(add_node(get_default_graph(), op, inputs, attrs, name, kinds).outputs)
+
     with outer.control_dependencies([node for graph in graphs for node in graph.outer_controls]):
-        return add_node(outer, op, inputs, attrs, name, kinds)
+        if not current().recorders:
+            return add()
+        from weirflow.transforms.forward_flow import add_with_tangents
+
+        return add_with_tangents(add, inputs)
 
 
 def finish_if(
@@ -68,7 +84,7 @@ def finish_if(
             )
         kinds.append(functools.reduce(common_kind, [tensor._kind for tensor in results]))
     attrs = {"branches": tuple(graphs)}
-    return list(add_holder(ops.If, [selector], graphs, attrs, kinds, name or "cond").outputs)
+    return add_holder(ops.If, [selector], graphs, attrs, kinds, name or "cond")
 
 
 def add_if(
@@ -146,7 +162,9 @@ def _select(selector: Tensor, functions: Sequence[Callable[[], Any]], name: str,
 def _check_callable(what: str, *functions: Any) -> None:
     for function in functions:
         if not callable(function):
-            raise TypeError(f"{what}{at(user_line())}: a branch must be a function, not {function!r}.")
+            raise TypeError(
+                f"{what}{at(user_line())}: a branch must be a function, not {function!r}."
+            )
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
@@ -173,7 +191,9 @@ def cond_v1(
 ) -> Any:
     """`cond`, which unless `strict` unpacks a list or tuple of one result."""
     result = cond(pred, true_fn or fn1, false_fn or fn2, name)
-    return result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
+    return (
+        result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
+    )
 
 
 def switch_case(
@@ -191,10 +211,14 @@ def switch_case(
     _check_callable("switch_case", *functions)
     index = convert_to_tensor(branch_index)
     if not index.dtype.is_integer or index.dims not in ((), None):
-        raise TypeError(f"switch_case{at(user_line())}: the index must be one integer, not {index}.")
+        raise TypeError(
+            f"switch_case{at(user_line())}: the index must be one integer, not {index}."
+        )
     if executing_eagerly():
         return functions[int(index) if 0 <= int(index) < len(functions) else -1]()  # type: ignore[call-overload]
     if index.dtype is not dtypes.int32:
         wide = ops.Cast(index, DstT=dtypes.int64)
         index = ops.Cast(ops.Maximum(ops.Minimum(wide, len(functions)), -1), DstT=dtypes.int32)
-    return _select(index if index.dims == () else ops.Reshape(index, []), functions, name, "switch_case")
+    return _select(
+        index if index.dims == () else ops.Reshape(index, []), functions, name, "switch_case"
+    )

@@ -110,8 +110,7 @@ class Replay:
             lambda index, *state: self.call(cond, [index, *state[:count]])[0],
             step,
             [*inputs[:count], *[ops.TensorListZeros() for _ in saved]],
-            parallel_iterations=node.attrs["parallel_iterations"],
-            name=node.name,
+            **loop_options(node),
         )
         return [*self._with_saved(node, saved, final), trips]
 
@@ -124,7 +123,18 @@ class Replay:
                     value = self.value(tensor)
                     outputs.append(value if tensor.graph is branch else stand_in(value._kind))
         graphs, outputs_of_each = zip(*traced, strict=True)
-        return self._with_saved(node, saved, finish_if(inputs[0], graphs, outputs_of_each, node.name))
+        return self._with_saved(
+            node, saved, finish_if(inputs[0], graphs, outputs_of_each, node.name)
+        )
+
+
+def loop_options(node: Operation) -> dict[str, Any]:
+    """The arguments of `add_while` that a copy of this While keeps."""
+    return {
+        "parallel_iterations": node.attrs["parallel_iterations"],
+        "checkpoints": node.attrs.get("checkpoints", 0),
+        "name": node.name,
+    }
 
 
 def stand_in(kind: Kind) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,6 +34,7 @@ def add_while(
     labels: Sequence[str] | None = None,
     invariants: Sequence[Dims] | None = None,
     new_body: Callable[[Graph], Graph] = Graph,
+    checkpoints: int = 0,
 ) -> tuple[list[Tensor], Tensor]:
     """The loop variables' last values, and the number of iterations.
 
@@ -56,7 +58,9 @@ def add_while(
         with body_graph.as_default():
             results = body(*_parameters(body_graph, kinds))
             body_graph.finish(checker.check(results, "leaves the body"))
-        wider = [common_kind(kind, y._kind) for kind, y in zip(kinds, body_graph.outputs, strict=True)]
+        wider = [
+            common_kind(kind, y._kind) for kind, y in zip(kinds, body_graph.outputs, strict=True)
+        ]
         is_settled, kinds = all(map(_trace_holds, kinds, wider)), wider
         if is_settled:
             break
@@ -68,13 +72,17 @@ def add_while(
         cond_graph.finish([as_predicate(going, "The condition of while_loop")])
     attrs = {"cond": cond_graph, "body": body_graph, "parallel_iterations": parallel_iterations}
     graphs = [cond_graph, body_graph]
-    node = add_holder(ops.While, state, graphs, attrs, [*kinds, INDEX], name or "while")
-    return list(node.outputs[:-1]), node.outputs[-1]
+    attrs["checkpoints"] = checkpoints
+    *final, trips = add_holder(ops.While, state, graphs, attrs, [*kinds, INDEX], name or "while")
+    return final, trips
 
 
 def _parameters(graph: Graph, kinds: Sequence[Kind]) -> list[Tensor]:
     graph._is_loop = True
-    return [graph.add_input(INDEX, "iteration"), *[graph.add_input(kind, "carried") for kind in kinds]]
+    return [
+        graph.add_input(INDEX, "iteration"),
+        *[graph.add_input(kind, "carried") for kind in kinds],
+    ]
 
 
 def _trace_holds(assumed: Kind, found: Kind) -> bool:
@@ -89,7 +97,10 @@ class _Checker:
     """Holds loop variables to their first dtypes and their declared shapes."""
 
     def __init__(
-        self, initial: Sequence[Tensor], labels: Sequence[str] | None, invariants: Sequence[Dims] | None
+        self,
+        initial: Sequence[Tensor],
+        labels: Sequence[str] | None,
+        invariants: Sequence[Dims] | None,
     ) -> None:
         self._dtypes = [tensor.dtype for tensor in initial]
         self._labels = labels or [f"variable {index}" for index in range(len(initial))]
@@ -158,17 +169,27 @@ def while_loop(
     swap_memory: bool = False,
     maximum_iterations: Any = None,
     name: str | None = None,
+    *,
+    checkpoints: int | None = None,
 ) -> Any:
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)`, and return them.
 
     A variable keeps its dtype, but its shape may change unless `shape_invariants` says otherwise.
     The loop is differentiable to any order, with or without `maximum_iterations`. `swap_memory`
     has nothing to do on the CPU.
+
+    With `checkpoints=N`, the gradient keeps at most N states of the loop and the intermediate
+    values of N iterations, and computes the rest again.
     """
     if not callable(cond) or not callable(body):
         raise TypeError(f"while_loop{at(user_line())}: `cond` and `body` must be functions.")
     if parallel_iterations < 1:
         raise ValueError(f"while_loop{at(user_line())}: `parallel_iterations` must be positive.")
+    add_loop: Callable[..., tuple[list[Tensor], Tensor]] = add_while
+    if checkpoints is not None:
+        from weirflow.transforms.checkpoints import checked_count, checkpointed_while
+
+        add_loop = functools.partial(checkpointed_while, checked_count(checkpoints))
     is_sequence = isinstance(loop_vars, list | tuple)
     variables = list(loop_vars) if is_sequence else [loop_vars]
     leaves = nest.flatten(variables, expand_composites=True)
@@ -177,7 +198,9 @@ def while_loop(
     invariants: list[Dims] = [None] * len(leaves)
     if shape_invariants is not None:
         is_bare = isinstance(shape_invariants, TensorShape | TensorSpec) or not is_sequence
-        invariants = _flat_invariants(variables, [shape_invariants] if is_bare else shape_invariants)
+        invariants = _flat_invariants(
+            variables, [shape_invariants] if is_bare else shape_invariants
+        )
     limit = None if maximum_iterations is None else _as_limit(maximum_iterations)
 
     def unflatten(state: Sequence[Tensor]) -> list[Any]:
@@ -196,7 +219,7 @@ def while_loop(
                 raise TypeError(f"while_loop{at(user_line())}: `{label}` is None only at times.")
         return [flat[i] for i in carried]
 
-    final, _ = add_while(
+    final, _ = add_loop(
         flat_cond,
         flat_body,
         [convert_to_tensor(leaves[i]) for i in carried],

@@ -9,7 +9,7 @@ OPS = {
     "basic": "Const Placeholder PlaceholderWithDefault Identity IdentityN StopGradient "
     "PreventGradient Snapshot NoOp",
     "primitives": "Switch Merge Enter Exit NextIteration LoopCond ControlTrigger",
-    "structured": "If While _CustomGradient",
+    "structured": "If While _CustomGradient _Recall",
     "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
     "fused": "_Fused",

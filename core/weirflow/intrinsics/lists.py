@@ -161,6 +161,7 @@ def list_resize(node: Node) -> Kind:
 
 
 list_resize.native(list_kernels.CHANGE_LENGTH)
+list_resize.tangent(lambda node, tangent, _: list_resize(tangent, node.inputs[1]))
 list_resize.gradient(lambda node, gradient: list_resize(gradient, list_length(node.inputs[0])))
 
 
@@ -267,6 +268,7 @@ def list_get_item(node: Node) -> Kind:
 list_get_item.native(list_kernels.TAKE_WITHIN)
 for _op in (list_take, list_get_item):
     _op.gradient(lambda node, gradient: ItemsGradient(node.inputs[1], gradient))
+    _op.tangent(lambda node, tangent, *_: gradient_at(tangent, node.inputs[1], node.outputs[0]))
 
 
 @op(

@@ -28,13 +28,15 @@ def if_op(node: Node) -> NoReturn:
 
 @op(
     """While(inputs: list[Tin], *, cond: object, body: object, saved: object,
-             parallel_iterations: int, Tout: list[type]) -> y: list[Tout]"""
+             parallel_iterations: int, checkpoints: int = 0, Tout: list[type])
+       -> y: list[Tout]"""
 )
 def while_op(node: Node) -> NoReturn:
     """Runs `body` while `cond` holds. Both take the iteration's index and the loop variables.
 
     Inputs: the variables' first values, then the captures. Outputs: their last values, the number
     of iterations, and for each saved tensor of the body a list with an item for each iteration.
+    Unless `checkpoints` is 0, its gradient keeps that many states and computes the rest again.
     """
     raise ValueError("Use wf.while_loop to make this node.")
 
@@ -49,6 +51,20 @@ def custom_gradient_op(node: Node) -> list[Kind]:
 
 
 custom_gradient_op.native(FORWARD)
+
+
+@op("_Recall(inputs: list[T]) -> outputs: list[T]", traits=Traits(total=True))
+def recall_op(node: Node) -> list[Kind]:
+    """Its inputs, once all are ready. Passes do not see through it, so work that is done again on
+    its outputs is neither merged with the first time nor started early."""
+    return [tensor._kind for tensor in node.inputs]
+
+
+recall_op.native(FORWARD)
+recall_op.gradient(lambda node, *gradients: gradients)
+recall_op.tangent(lambda node, *tangents: tangents)
+recall_op.batching(lambda node, batched: recall_op(node.inputs) if all(batched) else NotImplemented)
+recall_op.takes_missing_gradients = True
 
 
 def variable_count(loop: Operation | Node) -> int:

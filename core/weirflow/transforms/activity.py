@@ -66,7 +66,9 @@ def _links(step: Step) -> list[tuple[Any, Any]]:
 
 def _bodies(step: Step) -> Sequence[Any]:
     name = step.definition.name
-    return (step.attrs["body"],) if name == "While" else step.attrs["branches"] if name == "If" else ()
+    return (
+        (step.attrs["body"],) if name == "While" else step.attrs["branches"] if name == "If" else ()
+    )
 
 
 class Activity:
@@ -87,6 +89,10 @@ class Activity:
 
     def __contains__(self, tensor: Tensor) -> bool:
         return id(tensor) in self._useful
+
+    def varies(self, tensor: Tensor) -> bool:
+        """Whether it depends on a source, whatever depends on it."""
+        return id(tensor) in self._varied
 
     def is_stopped(self, tensor: Tensor) -> bool:
         return id(tensor) in self._stops

@@ -13,15 +13,15 @@ from typing import Any
 
 from weirflow.frontend.scopes import working_in
 from weirflow.frontend.tracing import GraphFunction
-from weirflow.ir import dtypes
 from weirflow.ir.graph import SymbolicTensor
-from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.definition import Node, Traits
 from weirflow.transforms.activity import carries_gradient
 from weirflow.transforms.control_flow import BackwardGraph
-from weirflow.transforms.cotangents import dense
+from weirflow.transforms.cotangents import cotangent_kind, dense, zeros_like
+from weirflow.transforms.forward_flow import call_with_tangents
 from weirflow.transforms.reverse import backpropagate
+from weirflow.transforms.tangents import Tangents
 
 _building = threading.RLock()  # Building a gradient adds outputs to the forward graph's nodes.
 
@@ -41,21 +41,16 @@ class _FunctionBackward(BackwardGraph):
 class _Backward:
     """The gradient function for cotangents of just these forward tensors."""
 
-    def __init__(self, forward: Any, seeded: Sequence[SymbolicTensor], sources: Sequence[Any]) -> None:
+    def __init__(
+        self, forward: Any, seeded: Sequence[SymbolicTensor], sources: Sequence[Any]
+    ) -> None:
         graph = _FunctionBackward(forward)
         with working_in(graph):
-            seeds = [(y, graph.add_input(_cotangent_kind(y), "cotangent")) for y in seeded]
+            seeds = [(y, graph.add_input(cotangent_kind(y), "cotangent")) for y in seeded]
             found = [dense(each) for each in backpropagate(list(forward.nodes), seeds, sources)]
             graph.finish([gradient for gradient in found if gradient is not None])
         self.function, self.residuals = GraphFunction(graph), graph.residuals
         self.is_connected = [gradient is not None for gradient in found]
-
-
-def _cotangent_kind(tensor: SymbolicTensor) -> Kind:
-    kind = tensor._kind
-    if tensor.dtype is dtypes.resource and kind.element:
-        return kind.element
-    return kind._replace(length=None)
 
 
 class _RecordedCall:
@@ -103,8 +98,6 @@ class _RecordedCall:
                 continue
 
     def _gradient(self, node: Node, *incoming: Tensor | None) -> list[Any]:
-        from weirflow.transforms.cotangents import zeros_like
-
         values = dict(zip(self._outputs, node.outputs, strict=True))
         seeded = tuple(index for index, gradient in enumerate(incoming) if gradient is not None)
         with _building:
@@ -113,7 +106,9 @@ class _RecordedCall:
                 # The zeros that this choice of seeds brings need shapes that were not kept.
                 everything = max(self._backwards, key=len)
                 backward, seeded = self._backwards[everything], everything
-        cotangents = [zeros_like(node.outputs[i]) if incoming[i] is None else incoming[i] for i in seeded]
+        cotangents = [
+            zeros_like(node.outputs[i]) if incoming[i] is None else incoming[i] for i in seeded
+        ]
         results = iter(backward.function([*cotangents, *[values[x] for x in backward.residuals]]))  # type: ignore[list-item]
         found = iter([next(results) if connected else None for connected in backward.is_connected])
         return [next(found) if is_watched else None for is_watched in self._watched]
@@ -122,16 +117,18 @@ class _RecordedCall:
 def call_recorded(
     function: GraphFunction, inputs: Sequence[Tensor], recorders: Sequence[Any]
 ) -> list[Tensor]:
-    """Run the function eagerly, where these tapes see it."""
+    """Run the function eagerly, where these tapes and accumulators see it."""
+    tapes = [recorder for recorder in recorders if not isinstance(recorder, Tangents)]
     everything = [*inputs, *[constant.op.attrs["value"] for constant in function.captured]]
-    watched = tuple([any([r.watches(x) for r in recorders]) for x in everything])  # noqa: C419
+    watched = tuple([any([tape.watches(x) for tape in tapes]) for x in everything])  # noqa: C419
     if not any(watched):
-        return function.run(inputs)
-    is_nested = len(recorders) > 1 or getattr(recorders[0], "_persistent", True)
+        return call_with_tangents(function, inputs, recorders)
+    is_nested = len(tapes) > 1 or getattr(tapes[0], "_persistent", True)
     with _building:
         if (call := function.derived.get((watched, is_nested))) is None:
-            call = function.derived[watched, is_nested] = _RecordedCall(function, watched, is_nested)
-    outputs = call.forward.run(inputs)
-    for recorder in recorders:
-        recorder.record(call, everything, {}, outputs)
+            call = _RecordedCall(function, watched, is_nested)
+            function.derived[watched, is_nested] = call
+    outputs = call_with_tangents(call.forward, inputs, recorders)  # Residuals get tangents too.
+    for tape in tapes:
+        tape.record(call, everything, {}, outputs)
     return outputs[: len(function.outputs)]

@@ -48,7 +48,9 @@ class BackwardGraph(Graph):
         if tensor not in self._fetched:
             with working_in(self), self.control_dependencies(None):
                 is_constant = tensor.op.type == "Const"
-                self._fetched[tensor] = tensor.op.attrs["value"] if is_constant else self._fetch(tensor)
+                self._fetched[tensor] = (
+                    tensor.op.attrs["value"] if is_constant else self._fetch(tensor)
+                )
         return self.take(self._fetched[tensor])
 
     def add_node(self, definition: Any, inputs: Sequence[Tensor], *rest: Any) -> Operation:  # type: ignore[override]
@@ -75,7 +77,9 @@ class _LoopBackward(BackwardGraph):
         body = node.attrs["body"]
         super().__init__(parent, body)
         self._node = node
-        for first, variable, result in zip(node.inputs, body.inputs[1:], body.outputs, strict=False):
+        for first, variable, result in zip(
+            node.inputs, body.inputs[1:], body.outputs, strict=False
+        ):
             if result is variable:
                 self._fetched[variable] = first
         self._invariant = set(self._fetched)
@@ -102,7 +106,9 @@ class _LoopBackward(BackwardGraph):
 
 
 def _saved_cotangents(node: Operation, totals: Totals) -> dict[SymbolicTensor, Tensor]:
-    found = {inner: totals.take(node.outputs[index]) for inner, index in node.attrs["saved"].items()}
+    found = {
+        inner: totals.take(node.outputs[index]) for inner, index in node.attrs["saved"].items()
+    }
     return {inner: gradient for inner, gradient in found.items() if gradient is not None}
 
 
@@ -136,6 +142,11 @@ def branch(node: Operation, totals: Totals, activity: Activity) -> None:
 
 def loop(node: Operation, totals: Totals, activity: Activity) -> None:
     """Carry the cotangents of a While's outputs to its first values and its captures."""
+    saved = [node.outputs[index] for index in node.attrs["saved"].values()]
+    if node.attrs.get("checkpoints") and not any(y in totals for y in saved):
+        from weirflow.transforms.checkpoints import loop_with_checkpoints
+
+        return loop_with_checkpoints(node, totals, activity)
     body = node.attrs["body"]
     variables, trips = body.inputs[1:], node.outputs[len(body.outputs)]
     carried = [j for j, variable in enumerate(variables) if variable in activity]

@@ -12,6 +12,7 @@ from weirflow.frontend.static_values import shape_value
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
 from weirflow.ir.shapes import Dims, is_known
+from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
 
@@ -86,6 +87,14 @@ def _own_dtype(indices: Any) -> Any:
 def dense(gradient: Any) -> Any:
     """A tensor for any gradient; None for None."""
     return gradient.to_dense() if isinstance(gradient, PartialGradient) else gradient
+
+
+def cotangent_kind(tensor: Tensor) -> Kind:
+    """The kind of its gradient or tangent; for a variable's handle, that is the variable's."""
+    kind = tensor._kind
+    if tensor.dtype is dtypes.resource and kind.element:
+        return kind.element
+    return kind._replace(length=None)
 
 
 def shape_of(x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from weirflow.ir.origin import Origin, at, user_line
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.definition import Node
 from weirflow.runtime.dispatch import current
-from weirflow.transforms.cotangents import dense
+from weirflow.transforms.cotangents import dense, zeros_like
 from weirflow.transforms.reverse import BadGradient, checked
 
 
@@ -42,7 +42,7 @@ class VariableWatcher:
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         state = current()
-        with working_in(state.graph, (*state.recorders, self)):
+        with working_in(state.graph, (self, *state.recorders)):
             return function(*args, **kwargs)
 
 
@@ -61,12 +61,11 @@ class Rule:
         self._arguments, self._variables = arguments, variables
         self.sources = [x for x in arguments if x is not None] + [v.handle for v in variables]
         self.argument_count = len(self.sources)
-        self.captures: list[Any] = []
 
     def _refuse(self, fault: str) -> BadGradient:
         return BadGradient(f"{self._what}{at(self._origin)} {fault}")
 
-    def __call__(self, incoming: Sequence[Any], captures: Sequence[Tensor]) -> list[Any]:
+    def __call__(self, incoming: Sequence[Any], *_: Any) -> list[Any]:
         of_variables: Sequence[Any] = ()
         if self._variables:
             spec = inspect.getfullargspec(self._function)
@@ -102,7 +101,7 @@ class _TracedRule:
         try:
             with function_graph("custom_gradient") as graph:
                 incoming = [graph.add_input(y._kind, "cotangent") for y in outputs]
-                found = [dense(gradient) for gradient in rule(incoming, ())]
+                found = [dense(gradient) for gradient in rule(incoming)]
                 graph.finish([gradient for gradient in found if gradient is not None])
         except Exception as error:
             self._error = error
@@ -110,7 +109,7 @@ class _TracedRule:
             self._graph, self.captures = graph, list(graph.captures)
             self._is_given = [gradient is not None for gradient in found]
 
-    def __call__(self, incoming: Sequence[Any], captures: Sequence[Tensor]) -> list[Any]:
+    def __call__(self, incoming: Sequence[Any], captures: Sequence[Tensor], _: Any) -> list[Any]:
         if self._error is not None:
             raise self._error
         replay = Replay(dict(zip(self.captures, captures, strict=True)))
@@ -120,19 +119,25 @@ class _TracedRule:
 
 @custom_gradient_op.gradient
 def _(node: Node, *incoming: Any) -> list[Any]:
-    from weirflow.transforms.cotangents import zeros_like
-
     rule, count = node.attrs["rule"], len(incoming)
-    filled = [zeros_like(y) if g is None else g for g, y in zip(incoming, node.outputs, strict=True)]
-    return [*[None] * count, *rule(filled, node.inputs[count + rule.argument_count :])]
+    filled = [
+        zeros_like(y) if g is None else g for g, y in zip(incoming, node.outputs, strict=True)
+    ]
+    end = count + rule.argument_count
+    needed = [node.needs(index) for index in range(count, end)]
+    return [*[None] * count, *rule(filled, node.inputs[end:], needed)]
 
 
-def with_gradient(outputs: Sequence[Tensor], rule: Rule) -> list[Tensor]:
-    """The same values, with this rule as their gradient."""
-    kept = rule if executing_eagerly() else _TracedRule(rule, outputs)
-    inputs = [*outputs, *rule.sources, *kept.captures]
+def with_gradient(
+    outputs: Sequence[Tensor], sources: Sequence[Tensor], captures: Sequence[Tensor], rule: Any
+) -> list[Tensor]:
+    """The same values, whose gradient for `sources` is `rule(cotangents, captures, needed)`.
+
+    The rule uses no tensors but those it is given. Its `argument_count` is that of the sources.
+    """
+    inputs = [*outputs, *sources, *captures]
     attrs = {
-        "rule": kept,
+        "rule": rule,
         "Tin": tuple([x.dtype for x in inputs]),
         "Tout": tuple([y.dtype for y in outputs]),
     }
@@ -142,7 +147,9 @@ def with_gradient(outputs: Sequence[Tensor], rule: Rule) -> list[Tensor]:
 def _as_argument(value: Any) -> Any:
     is_number = isinstance(value, int | float | complex) and not isinstance(value, bool)
     is_array = hasattr(value, "__array__") or is_tensor(value)
-    return convert_to_tensor(value) if is_array or (is_number and not executing_eagerly()) else value
+    return (
+        convert_to_tensor(value) if is_array or (is_number and not executing_eagerly()) else value
+    )
 
 
 def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
@@ -167,7 +174,25 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
             f"The custom gradient of {getattr(f, '__name__', 'a function')}",
             user_line(),
         )
-        outputs = with_gradient([convert_to_tensor(y) for y in nest.flatten(result)], rule)
+        outputs = [convert_to_tensor(y) for y in nest.flatten(result)]
+        if executing_eagerly():
+            outputs = with_gradient(outputs, rule.sources, (), rule)
+        else:
+            traced = _TracedRule(rule, outputs)
+            outputs = with_gradient(outputs, rule.sources, traced.captures, traced)
         return nest.pack_sequence_as(result, outputs)
 
     return wrapper
+
+
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, with the gradient of the identity. Its results must have its arguments' shapes."""
+
+    def pass_on(*cotangents: Any, variables: Sequence[Variable] = ()) -> Any:
+        return (cotangents, [None] * len(variables)) if variables else cotangents
+
+    @functools.wraps(f)
+    def with_rule(*args: Any, **kwargs: Any) -> Any:
+        return f(*args, **kwargs), pass_on
+
+    return custom_gradient(with_rule)

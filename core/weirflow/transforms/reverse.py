@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -134,15 +135,25 @@ def _step_back(step: Step, totals: Totals, activity: Activity) -> None:
         from weirflow.transforms import control_flow
 
         node = step.outputs[0].op  # type: ignore[attr-defined]
-        return (control_flow.branch if op.name == "If" else control_flow.loop)(node, totals, activity)
+        return (control_flow.branch if op.name == "If" else control_flow.loop)(
+            node, totals, activity
+        )
     if op.name in ("ReadVariableOp", "Identity"):
         return totals.pass_on(step.outputs[0], step.inputs[0])
-    needed = [x in activity for x in step.inputs]
-    takes_none = getattr(op, "takes_missing_gradients", False)
-    incoming = [
-        totals.take_or_zeros(y) if not takes_none and carries_gradient(y) else totals.take(y)
-        for y in step.outputs
-    ]
+    incoming = [totals.take(y) for y in step.outputs]
+    found = pull_back(step, incoming, [x in activity for x in step.inputs])
+    for x, gradient in zip(step.inputs, found, strict=True):
+        totals.add(x, gradient)
+
+
+def pull_back(step: Step, incoming: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
+    """For an ordinary op: each needed input's gradient, or None, given each output's or None."""
+    op, origin = step.definition, _origin(step)
+    if not op.takes_missing_gradients:
+        incoming = [
+            zeros_like(y) if gradient is None and carries_gradient(y) else gradient
+            for y, gradient in zip(step.outputs, incoming, strict=True)
+        ]
     node = Node(op.name, step.inputs, step.attrs, step.outputs, needed)
     if (rule := op._rules.get("gradient")) is not None:
         found = rule(node, *incoming)
@@ -151,18 +162,20 @@ def _step_back(step: Step, totals: Totals, activity: Activity) -> None:
     else:
         reason = step.attrs.get("message") if op.name == "PreventGradient" else None
         raise NoGradient(
-            f"{op.title}{at(_origin(step))} has no gradient, and one is needed through it.\n"
+            f"{op.title}{at(origin)} has no gradient, and one is needed through it.\n"
             + (reason or "Wrap it in wf.stop_gradient or wf.custom_gradient, or give the op one.")
         )
     found = found if isinstance(found, list | tuple) else [found]
     if len(found) > len(step.inputs):
         raise BadGradient(
-            f"The gradient of {op.title}{at(_origin(step))} gave {len(found)} values for "
+            f"The gradient of {op.title}{at(origin)} gave {len(found)} values for "
             f"{len(step.inputs)} inputs."
         )
-    for x, gradient, is_needed in zip(step.inputs, found, needed, strict=False):
-        if is_needed and gradient is not None:
-            totals.add(x, checked(gradient, x, f"The gradient of {op.title}", _origin(step)))
+    what = f"The gradient of {op.title}"
+    return [
+        checked(gradient, x, what, origin) if is_needed and gradient is not None else None
+        for x, gradient, is_needed in itertools.zip_longest(step.inputs, found, needed)
+    ]
 
 
 def checked(gradient: Any, x: Tensor, what: str, origin: Origin | None) -> Any:
@@ -195,13 +208,18 @@ class Recorder:
 
     def recording(self) -> contextlib.AbstractContextManager[None]:
         state = current()
-        return working_in(state.graph, (*state.recorders, self))
+        return working_in(state.graph, (self, *state.recorders))
+
+
+def is_draw(op: Any) -> bool:
+    """Of an op with a composite: whether expanding it again would give other values."""
+    return op.traits.stateful and op.name not in ("ResourceGather", "VariableShape")
 
 
 def _through_composite(op: Any, node: Node, incoming: Sequence[Tensor | None]) -> list[Any]:
     """Differentiate the op's definition in other ops. The optimiser merges the repeated work."""
-    if op.traits.stateful and op.name != "ResourceGather":
-        return []  # A random draw: doing it again would give other numbers.
+    if is_draw(op):
+        return []
     inputs = [
         ops.Identity(x) if node.needs(index) else x for index, x in enumerate(node.inputs)
     ]  # Each position gets its own gradient, even if one tensor is in two.
@@ -218,7 +236,11 @@ def seed_for(target: Tensor, given: Any, what: str) -> Tensor:
     """The cotangent that a target starts with: ones, unless the user gave one."""
     if given is None:
         return ops.OnesLike(target)
-    seed = dense(given) if isinstance(given, PartialGradient) else convert_to_tensor(given, target.dtype)
+    seed = (
+        dense(given)
+        if isinstance(given, PartialGradient)
+        else convert_to_tensor(given, target.dtype)
+    )
     if seed.dims == () and target.dims != ():
         return ops.OnesLike(target) * seed
     return checked(seed, target, what, None)

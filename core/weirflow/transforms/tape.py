@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from weirflow.frontend import nest
 from weirflow.frontend.conversion import convert_to_tensor
@@ -18,7 +18,7 @@ from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import ancestors
 from weirflow.runtime.dispatch import current
-from weirflow.transforms.activity import Entry, carries_gradient
+from weirflow.transforms.activity import Entry, Step, carries_gradient
 from weirflow.transforms.cotangents import zeros_like
 from weirflow.transforms.reverse import backpropagate, seed_for
 
@@ -62,7 +62,31 @@ def _filled(found: Sequence[Any], sources: Sequence[Tensor], unconnected: Any) -
     for gradient, x in zip(found, sources, strict=True):
         if isinstance(gradient, SymbolicTensor) and x.dtype is not dtypes.variant:
             gradient.set_shape((x._kind.element or x._kind).dims)
-    return [zeros_like(x) if g is None and wants_zeros else g for g, x in zip(found, sources, strict=True)]
+    return [
+        zeros_like(x) if g is None and wants_zeros else g
+        for g, x in zip(found, sources, strict=True)
+    ]
+
+
+class Recording(NamedTuple):
+    """Steps to differentiate, for those of the `sources` that were `watched`."""
+
+    graph: Any
+    steps: Sequence[Step]
+    sources: list[Tensor]
+    watched: list[Tensor]
+
+    def scope(self) -> contextlib.AbstractContextManager[None]:
+        """Where the gradient's ops go."""
+        return working_in(current().graph or self.graph, current().recorders)
+
+    def pull_back(self, seeds: Sequence[tuple[Tensor, Tensor]]) -> list[Any]:
+        """Each source's gradient, or None, given a cotangent for each of some tensors."""
+        if self.graph is None:  # The gradient may be traced, though the steps ran eagerly.
+            seeds = [(_eager_key(key), seed) for key, seed in seeds]
+        gradients = backpropagate(self.steps, seeds, self.watched)
+        found = dict(zip(map(id, self.watched), gradients, strict=True))
+        return [found.get(id(source)) for source in self.sources]
 
 
 class GradientTape:
@@ -90,7 +114,7 @@ class GradientTape:
             raise ValueError(f"This tape{at(user_line())} is recording already.")
         if self._steps is None:
             self.reset()
-        self._graph, state.recorders = state.graph, (*state.recorders, self)
+        self._graph, state.recorders = state.graph, (self, *state.recorders)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -127,30 +151,34 @@ class GradientTape:
         # An If or While gains outputs when it is differentiated, after it was recorded.
         return isinstance(tensor, SymbolicTensor) and id(tensor.op.outputs[0]) in self._tracked
 
-    def record(self, op: Any, inputs: Sequence[Tensor], attrs: Any, outputs: Sequence[Tensor]) -> None:
+    def record(
+        self, op: Any, inputs: Sequence[Tensor], attrs: Any, outputs: Sequence[Tensor]
+    ) -> None:
         if self._steps is not None and any([self.watches(x) for x in inputs]):  # noqa: C419
             origin = None if "gradient" in op._rules and op.name[0] != "_" else user_line()
             self._steps.append(Entry(op, inputs, attrs, outputs, origin))
             for y in outputs:
                 self._tracked[id(y)] = y
 
-    def _recorded(self, what: str) -> list[Entry]:
+    def _use(self, what: str, sources: Sequence[Any]) -> Recording:
+        """What was recorded, for these sources. Unless the tape is persistent, that uses it up."""
         if self._steps is None:
             raise RuntimeError(
                 f"{what}{at(user_line())}: this tape has given its one gradient.\n"
                 "For more, make it with GradientTape(persistent=True)."
             )
-        if self._graph is not None and not get_default_graph().can_see(self._graph):
-            if self._graph.building_function:
-                raise RuntimeError(
-                    f"{what}{at(user_line())}: this tape recorded in a function, branch or loop "
-                    "body.\nAsk for the gradient in there, and return it."
-                )
-        return list(self._steps)
-
-    def _source(self, value: Any) -> Tensor:
-        with working_in(self._graph):
-            return as_source(value, "GradientTape.gradient")
+        graph = self._graph
+        if graph is not None and graph.building_function and not get_default_graph().can_see(graph):
+            raise RuntimeError(
+                f"{what}{at(user_line())}: this tape recorded in a function, branch or loop "
+                "body.\nAsk for the gradient in there, and return it."
+            )
+        with working_in(graph):
+            keys = [as_source(source, f"GradientTape.{what}") for source in sources]
+        recording = Recording(graph, list(self._steps), keys, list(filter(self.watches, keys)))
+        if not self._persistent:
+            self._steps, self._tracked = None, {}
+        return recording
 
     def gradient(
         self,
@@ -164,19 +192,11 @@ class GradientTape:
         `output_gradients` weights the elements. A source that was not watched, or that the
         targets do not depend on, gets None or zeros.
         """
-        steps = self._recorded("gradient")
-        keys = [self._source(source) for source in nest.flatten(sources)]
-        watched = [key for key in keys if self.watches(key)]
-        if not self._persistent:
-            self._steps, self._tracked = None, {}
+        recording = self._use("gradient", nest.flatten(sources))
         given = None if output_gradients is None else nest.flatten(output_gradients)
-        with working_in(current().graph or self._graph, current().recorders):
-            targets = nest.flatten(target)
-            seeds = _seeds(targets, given)
-            if self._graph is None:  # Traced now, it may have recorded eagerly.
-                seeds = [(_eager_key(key), seed) for key, seed in seeds]
-            found = dict(zip(map(id, watched), backpropagate(steps, seeds, watched), strict=True))
-            results = _filled([found.get(id(key)) for key in keys], keys, unconnected_gradients)
+        with recording.scope():
+            found = recording.pull_back(_seeds(nest.flatten(target), given))
+            results = _filled(found, recording.sources, unconnected_gradients)
         return nest.pack_sequence_as(sources, results)
 
     def jacobian(
@@ -250,7 +270,9 @@ def gradients(
             from weirflow.transforms.raising import differentiable_view
 
             targets = differentiable_view(targets, [*sources, *stops])
-            sources, stops = ([graph._substitutes.get(x, x) for x in each] for each in (sources, stops))
+            sources, stops = (
+                [graph._substitutes.get(x, x) for x in each] for each in (sources, stops)
+            )
             steps = ancestors(targets)
         seeds = _seeds(targets, None if grad_ys is None else _listed(grad_ys))
         return _filled(backpropagate(steps, seeds, sources, stops), sources, unconnected_gradients)

@@ -84,6 +84,7 @@ from weirflow.frontend.v1.variable_scopes import variable_scope as variable_scop
 from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
 from weirflow.intrinsics.basic import placeholder as placeholder
 from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
+from weirflow.transforms.jacobians import hessians_v1 as _hessians_
 from weirflow.transforms.tape import gradients_v1 as _gradients_
 from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
 from weirflow_ops.array.creation import linspace as _lin_space_
@@ -278,6 +279,7 @@ gradients = _gradients_
 initialize_all_variables = _initialize_all_variables_
 initialize_local_variables = _initialize_local_variables_
 initialize_variables = _initialize_variables_
+hessians = _hessians_
 lin_space = _lin_space_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_

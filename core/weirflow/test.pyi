@@ -1,0 +1,1 @@
+from weirflow.checking.jacobians import compute_gradient as compute_gradient

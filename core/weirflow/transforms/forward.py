@@ -1,0 +1,68 @@
+"""`ForwardAccumulator`: forward mode, eager and traced."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from weirflow.frontend import nest
+from weirflow.frontend.conversion import convert_to_tensor
+from weirflow.frontend.scopes import working_in
+from weirflow.ir.origin import at, user_line
+from weirflow.runtime.dispatch import current
+from weirflow.transforms.activity import carries_gradient
+from weirflow.transforms.cotangents import PartialGradient, cotangent_kind, zeros_like
+from weirflow.transforms.reverse import checked
+from weirflow.transforms.tangents import Tangents, raised
+from weirflow.transforms.tape import UnconnectedGradients, as_source
+
+
+class ForwardAccumulator(Tangents):
+    """Inside its `with` block, each op also computes its derivative in the direction `tangents`.
+
+    `primals` are tensors or variables, in any nest, and `tangents` has the same structure and
+    shapes. Nothing is kept for later, so a long loop takes no more memory than a short one.
+    """
+
+    def __init__(self, primals: Any, tangents: Any) -> None:
+        super().__init__()
+        self._graph = current().graph
+        what = f"ForwardAccumulator{at(user_line())}"
+        sources = [as_source(x, "ForwardAccumulator") for x in nest.flatten(primals)]
+        directions = nest.flatten(tangents) if nest.is_nested(primals) else [tangents]
+        if len(directions) != len(sources):
+            raise ValueError(f"{what} has {len(directions)} tangents for {len(sources)} primals.")
+        if len(set(map(id, sources))) < len(sources):
+            raise ValueError(f"{what} has the same primal twice.\nAdd up its tangents instead.")
+        for x, direction in zip(sources, directions, strict=True):
+            tangent = convert_to_tensor(direction, dtype_hint=cotangent_kind(x).dtype)
+            if carries_gradient(x):
+                self._set(x, checked(tangent, x, "A tangent", user_line()))
+
+    def __enter__(self) -> ForwardAccumulator:
+        state = current()
+        if self in state.recorders:
+            raise ValueError(f"This accumulator{at(user_line())} is open already.")
+        state.recorders = (*state.recorders, self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        state = current()
+        state.recorders = tuple([recorder for recorder in state.recorders if recorder is not self])
+
+    def jvp(self, primals: Any, unconnected_gradients: Any = UnconnectedGradients.NONE) -> Any:
+        """The tangents of these tensors; None or zeros for those that depend on no primal."""
+        wants_zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+
+        def tangent_of(value: Any) -> Any:
+            if isinstance(value, PartialGradient):
+                with working_in(current().graph, (*self._before(), self)):
+                    value = value.to_dense()
+            with working_in(self._graph):
+                x = as_source(value, "ForwardAccumulator.jvp")
+            tangent = raised(self._get(x)) if carries_gradient(x) else None
+            if tangent is None:
+                return zeros_like(x) if wants_zeros else None
+            tangent.set_shape(cotangent_kind(x).dims)
+            return tangent
+
+        return nest.map_structure(tangent_of, primals)
