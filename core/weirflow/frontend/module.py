@@ -63,6 +63,10 @@ class Module:
         """The modules in its attributes, in theirs, and so on."""
         return tuple(x for x in self._members({id(self)}) if isinstance(x, Module))
 
+    def _saved_children(self) -> dict[str, Any]:
+        """Where a checkpoint or a saved model looks for more."""
+        return dict(vars(self))
+
     def _members(self, seen: set[int]) -> list[Variable | Module]:
         own = []
         for leaf in nest.flatten(vars(self)):

@@ -38,12 +38,33 @@ def variable_of(handle: Tensor) -> Variable | None:
     return handle._owner and handle._owner()
 
 
+# Checkpoints that hold values for variables which do not exist yet.
+restorations: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class _AwaitedHandle:
+    """The handle of a variable that was made while a checkpoint had values left. Each use first
+    lets the checkpoint find the variable, which by then may be an attribute of a module."""
+
+    def __get__(self, variable: Variable | None, owner: type | None = None) -> Any:
+        if variable is None:
+            return self
+        handle = variable._awaited
+        for restoration in list(restorations):
+            restoration.look_again()
+        if not restorations:
+            variable._stop_waiting()
+        return handle
+
+
 class Variable(Operand):
     """A tensor that can be assigned. Wherever a tensor is needed, it is read.
 
     Its dtype is fixed. So is its shape, unless `shape` leaves some of it unknown. Each update is
     atomic. In a session's graph, `initializer` must be run first.
     """
+
+    handle: Tensor = _AwaitedHandle()  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -83,6 +104,8 @@ class Variable(Operand):
             graph = current().graph
             if graph is None or graph.outermost.building_function:
                 self._start_eagerly(value, name or "Variable")
+                if restorations:
+                    self._awaited = vars(self).pop("handle")
             else:
                 self._start_in_graph(value, name or "Variable")
 
@@ -90,7 +113,7 @@ class Variable(Operand):
         self.name = f"{name}:0"
         handle = new_handle(name, self._held)
         handle._owner = weakref.ref(self)
-        self.handle: Tensor = handle
+        self.handle = handle
         if isinstance(value, SymbolicTensor):
             from weirflow.frontend.tracing import evaluate_now
 
@@ -114,13 +137,19 @@ class Variable(Operand):
             value = lifted(value, graph)
         with working_in(graph), graph.control_dependencies(None):
             shared = graph.unique_name(name, mark_as_used=False)
-            handle = ops.VarHandleOp(dtype=self.dtype, shape=self.dims, shared_name=shared, name=name)
+            handle = ops.VarHandleOp(
+                dtype=self.dtype, shape=self.dims, shared_name=shared, name=name
+            )
             self.handle, self.name, self.initial_value = handle, handle.name, value
             graph._variables[handle] = self
             self.initializer = ops.AssignVariableOp(handle, value, name=f"{shared}/Assign/")
         graph.add_to_collection(GLOBAL_VARIABLES, self)
         if self.trainable:
             graph.add_to_collection(TRAINABLE_VARIABLES, self)
+
+    def _stop_waiting(self) -> None:
+        if "handle" not in vars(self):
+            self.handle = self._awaited
 
     def _with_handle(self, handle: Tensor) -> Variable:
         """This variable as a function's parameter sees it."""
@@ -172,7 +201,11 @@ class Variable(Operand):
             return self.read_value()
         if self._snapshot is None:
             graph = self.graph
-            with working_in(graph), graph.control_dependencies(None), graph._setting("finalized", False):
+            with (
+                working_in(graph),
+                graph.control_dependencies(None),
+                graph._setting("finalized", False),
+            ):
                 self._snapshot = self.read_value()
         return self._snapshot
 
@@ -291,7 +324,9 @@ class Variable(Operand):
 
     def __hash__(self) -> int:
         if isinstance(self.handle, EagerTensor):
-            raise TypeError("A variable is unhashable, since == is element-wise. Use variable.ref().")
+            raise TypeError(
+                "A variable is unhashable, since == is element-wise. Use variable.ref()."
+            )
         return id(self)
 
     def __copy__(self) -> Variable:
@@ -314,7 +349,9 @@ def _restore(value: Any, trainable: bool, name: str, shape: Any) -> Variable:
 
 
 def _add_scatter_methods(how: str) -> None:
-    def by_rows(self: Variable, sparse_delta: Any, use_locking: Any = None, name: Any = None) -> Any:
+    def by_rows(
+        self: Variable, sparse_delta: Any, use_locking: Any = None, name: Any = None
+    ) -> Any:
         """Combine `IndexedSlices` with those rows of the variable."""
         return self._scatter_rows(how, sparse_delta, name)
 

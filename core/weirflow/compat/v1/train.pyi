@@ -11,6 +11,9 @@ from weirflow.training.global_step import create_global_step as create_global_st
 from weirflow.training.global_step import get_global_step as get_global_step
 from weirflow.training.global_step import get_or_create_global_step as get_or_create_global_step
 from weirflow.training.global_step import global_step as global_step
+from weirflow.training.reader import CheckpointReader as _NewCheckpointReader_
+from weirflow.training.saver import Saver as Saver
+from weirflow.training.state_file import checkpoint_exists as checkpoint_exists
 from weirflow.training.v1_optimizers import AdadeltaOptimizer as AdadeltaOptimizer
 from weirflow.training.v1_optimizers import AdagradOptimizer as AdagradOptimizer
 from weirflow.training.v1_optimizers import AdamOptimizer as AdamOptimizer
@@ -19,4 +22,5 @@ from weirflow.training.v1_optimizers import MomentumOptimizer as MomentumOptimiz
 from weirflow.training.v1_optimizers import Optimizer as Optimizer
 from weirflow.training.v1_optimizers import RMSPropOptimizer as RMSPropOptimizer
 
+NewCheckpointReader = _NewCheckpointReader_
 piecewise_constant_decay = _piecewise_constant_decay_
