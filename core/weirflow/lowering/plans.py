@@ -55,6 +55,18 @@ def _aliases(node: Operation) -> Sequence[SymbolicTensor]:
     return ()
 
 
+def _updated(node: Operation, inputs: Sequence[Slot]) -> Slot | None:
+    """The input whose slot can be the output's too, if this is its last use."""
+    if node.type in _LIST_UPDATES:
+        return inputs[0]
+    op = node.definition
+    if not op.traits.updates or not op._find_kernel(node.attrs).is_native:
+        return None
+    (position,) = op.signature.positions([op.traits.updates], node.attrs)
+    slot = inputs[position]
+    return slot if slot.dims is not None and slot.dims == node.outputs[0].dims else None
+
+
 class _Builder:
     def __init__(self) -> None:
         self.program = Program()
@@ -208,9 +220,10 @@ class _Builder:
             return self._branch(node, dying)
         inputs = [self._slots[x] for x in node.inputs]
         takeable = {self._slots[x] for x in dying}
-        if node.type in _LIST_UPDATES and inputs[0] in takeable and inputs.count(inputs[0]) == 1:
-            self._slots[node.outputs[0]] = inputs[0]  # The list stays where it is.
-            outputs, dying = inputs[:1], [x for x in dying if self._slots[x] is not inputs[0]]
+        updated = _updated(node, inputs)
+        if updated in takeable and [x.storage for x in inputs].count(updated) == 1:
+            self._slots[node.outputs[0]] = updated
+            outputs, dying = [updated], [x for x in dying if self._slots[x] is not updated]
         else:
             outputs = [self._define(y) for y in node.outputs]
         instruction = self._emit(Opcode.KERNEL, inputs, outputs)

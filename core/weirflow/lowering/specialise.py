@@ -83,7 +83,8 @@ class Specialise(Replay):
         if self.has_primitives:  # All of them must be in the node's frame, and dead with it.
             gates = [ops.Identity(x) for x in inputs if isinstance(x, SymbolicTensor)]
         with graph.control_dependencies(gates):
-            return self.call(aside, ())
+            outputs = self.call(aside, ())
+            return [ops.Identity(y) for y in outputs] if gates else outputs
 
     def _primitive(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
         """A Merge is copied without its back edges, which `close_loops` adds."""

@@ -38,6 +38,8 @@ class Traits(NamedTuple):
     """Inputs whose values it never reads."""
     rearranges: tuple[str, ...] = ()
     """Each output element is zero or an element of these inputs, chosen by the others alone."""
+    updates: str = ""
+    """Where its one output has this input's shape, its native kernel lets them share memory."""
 
 
 class Node:

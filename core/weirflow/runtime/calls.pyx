@@ -10,8 +10,8 @@ from weirflow.runtime.abi cimport (
 from weirflow.runtime.allocator cimport allocate_zeroed, release
 from weirflow.runtime.context cimport LAST_USE, Block, Output, add_block, flags_of
 from weirflow.runtime.tensor cimport (
-    HOST, Tensor, assign, byte_size, clear, copy, has_dims, is_exclusive, mutable_data, resize,
-    retain, view
+    HOST, Tensor, assign, byte_size, clear, copy, has_dims, is_exclusive, make_exclusive,
+    mutable_data, resize, retain, view
 )
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport hold
@@ -160,6 +160,18 @@ cdef inline int place(Call* call, Output* output, Tensor* result) noexcept nogil
     return WF_OK if mutable_data(result, HOST) else WF_RESOURCE_EXHAUSTED
 
 
+cdef int place_over_input(Call* call) noexcept nogil:
+    cdef Output* output = &call.prepared.outputs[0]
+    cdef int index = 0
+    while call.inputs[index] != call.outputs[0]:
+        index += 1
+    if (output.sharing == WF_COPY_OF and output.source == index) or output.overwritable >> index & 1:
+        return make_exclusive(call.outputs[0])
+    return wf_fail(
+        <wf_context*>call, WF_INTERNAL, "The op has the trait `updates`, but shares no memory."
+    )
+
+
 cdef int place_outputs(Call* call) noexcept nogil:
     """Give memory to the outputs that prepare sized."""
     cdef Output* output
@@ -168,6 +180,8 @@ cdef int place_outputs(Call* call) noexcept nogil:
     cdef int index, status
     if not call.prepared or call.prepared.needs_python:
         return WF_OK
+    if call.is_in_place:
+        return place_over_input(call)
     for index in range(call.output_count):
         output, result = &call.prepared.outputs[index], call.outputs[index]
         if not output.dims:

@@ -52,6 +52,7 @@ cdef struct Call:  # Starts as wf_context does.
     Workspace* workspace
     uint8_t* input_flags  # NULL if none is set
     bint is_preparing
+    bint is_in_place  # the one output is the very tensor of an input
 
 
 cdef void open_call(Call* call, Code* code, Workspace* workspace) noexcept nogil

@@ -223,3 +223,4 @@ cdef void open_call(Call* call, Code* code, Workspace* workspace) noexcept nogil
     call.size, call.api = sizeof(wf_context), &api
     call.code, call.workspace, call.output_count = code, workspace, code.output_count
     call.state, call.prepared, call.input_flags, call.is_preparing = NULL, NULL, NULL, False
+    call.is_in_place = False

@@ -19,7 +19,9 @@ from weirflow.runtime.context cimport CONSTANT, INVARIANT, LAST_USE, Prepared, o
 from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.lists cimport List
 from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
-from weirflow.runtime.tensor cimport assign, clear, finalize, initialize, move, resize, retain
+from weirflow.runtime.tensor cimport (
+    Buffer, assign, clear, finalize, initialize, move, resize, retain
+)
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport close_workspace, failure, hold, open_workspace, poll
 
@@ -88,7 +90,9 @@ cdef wf_function shortest_path(Instruction* step) noexcept nogil:
         if not call.inputs[index].has_fixed_shape:
             return call_general
     for index in range(call.output_count):
-        if not call.outputs[index].has_fixed_data or prepared.outputs[index].sharing:
+        if not call.outputs[index].has_fixed_data:
+            return call_prepared
+        if prepared.outputs[index].sharing and not call.is_in_place:
             return call_prepared
     if step.other_count or not prepared.run or prepared.cost > DIRECT_COST:
         return call_prepared
@@ -263,6 +267,7 @@ cdef class Instance:
             step.call.inputs[index] = slots + <Py_ssize_t>slot.index
         for index in range(step.call.input_count):
             step.call.input_flags[index] = spec.flags[index]
+        step.call.is_in_place = len(spec.outputs) == 1 and spec.outputs[0] in spec.inputs
         is_intrinsic = step.call.code.run != NULL and step.call.code.prepare == NULL
         step.execute = call_intrinsic if is_intrinsic else call_general
         return operands + 16 * (count + step.other_count)
@@ -349,6 +354,7 @@ LAYOUT = {
     "tensor_size": sizeof(Tensor),
     "data": <size_t>&(<Tensor*>NULL).data,
     "buffer": <size_t>&(<Tensor*>NULL).buffer,
+    "owner": <size_t>&(<Buffer*>NULL).owner,
     "length": <size_t>&(<List*>NULL).length,
     "capacity": <size_t>&(<List*>NULL).capacity,
     "is_boxed": <size_t>&(<List*>NULL).is_boxed,

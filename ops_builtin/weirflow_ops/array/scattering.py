@@ -159,7 +159,7 @@ def _tensor_scatter(
     kernel: object,
     types: Sequence[DType] = NUMBERS,
     native_types: Sequence[DType] = _NATIVE,
-    traits: Traits | None = None,
+    rearranges: tuple[str, ...] = (),
 ) -> Op:
     """Define all of an op but its gradient."""
 
@@ -168,6 +168,7 @@ def _tensor_scatter(
 
     dims.__doc__ = summary
     signature = f"{name}(tensor: T, indices: Tindices, updates: T, *, {POLICY}) -> output: T"
+    traits = Traits(updates="tensor", rearranges=rearranges)
     scatter = op(signature, types={"T": types, "Tindices": INDICES}, traits=traits)(dims)
     scatter.native(kernel, types={"T": native_types})
     scatter.batching(_batch_tensor_scatter)
@@ -196,7 +197,7 @@ update_op = _tensor_scatter(
     _native.scatter_update,
     types=DATA,
     native_types=PLAIN,
-    traits=Traits(rearranges=("tensor", "updates")),
+    rearranges=("tensor", "updates"),
 )
 add_op = _tensor_scatter(
     "TensorScatterAdd", "Adds to the slices at given coordinates.", np.add.at, _native.scatter_add

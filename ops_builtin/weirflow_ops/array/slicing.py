@@ -115,6 +115,7 @@ def _(draw: Draw) -> Iterator[Sample]:
 @op(
     "_TensorSliceAdd(input: T, begin: Index, value: T) -> output: T",
     types={"T": NUMBERS, "Index": INDICES},
+    traits=Traits(updates="input"),
 )
 def slice_add_op(node: Node) -> Dims:
     """Adds `value` to the block that starts at `begin`, in place where that is possible."""

@@ -210,7 +210,7 @@ def _(draw: Draw) -> Iterator[Sample]:
 @op(
     f"TensorStridedSliceUpdate(input: T, {_BOUNDS}, value: T, *, {_MASKS}) -> output: T",
     types=_TYPES,
-    traits=Traits(rearranges=("input", "value")),
+    traits=Traits(rearranges=("input", "value"), updates="input"),
 )
 def strided_update_op(node: Node) -> Dims:
     """The input with a slice replaced by `value`, which is broadcast to it."""
@@ -238,6 +238,7 @@ def _(node: Node, dy: Tensor) -> tuple[Tensor | None, ...]:
 @op(
     f"_TensorStridedSliceAdd(input: T, {_BOUNDS}, value: T, *, {_MASKS}) -> output: T",
     types={"T": NUMBERS, "Index": INDICES},
+    traits=Traits(updates="input"),
 )
 def strided_add_op(node: Node) -> Dims:
     """Adds `value` to a slice of the input, in place where that is possible."""

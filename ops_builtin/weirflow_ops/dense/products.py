@@ -139,7 +139,7 @@ def _(draw: Draw) -> Iterator[Sample]:
 @op(
     f"_MatMulAdd(a: T, b: T, addend: T, *, {_TRANSPOSES}, {ACTIVATION}) -> output: T",
     types={"T": FLOATS},
-    traits=Traits(total=True),
+    traits=Traits(total=True, updates="addend"),
 )
 def matmul_add_op(node: Node) -> Dims:
     """activation(a @ b + addend). The addend is a bias for each column, or a whole matrix."""

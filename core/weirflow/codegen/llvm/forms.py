@@ -6,7 +6,6 @@ out of the ordinary, errors included, is left to the kernel itself.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -32,6 +31,8 @@ class Form(NamedTuple):
     write: Callable[[Places], None]
     addressed: Sequence[Slot] = ()  # Inputs that it reads from memory.
     transposed: Sequence[Slot] = ()  # Invariant matrices that it reads by column.
+    changed: Sequence[Slot] = ()  # Outputs that it changes in memory.
+    may_call: bool = False  # In unusual cases the kernel runs instead.
 
 
 def _positions(slot: Slot) -> np.ndarray:
@@ -42,7 +43,7 @@ def _is_near(indices: np.ndarray) -> bool:
     return bool(np.ptp(indices) < MOST_LANES)
 
 
-def _evaluate(places: Places, formula: Callable[..., Scalar], *operands: Vector) -> Vector:
+def evaluate(places: Places, formula: Callable[..., Scalar], *operands: Vector) -> Vector:
     formal = [scalars.argument(index, x.dtype) for index, x in enumerate(operands)]
     evaluation = Evaluation(places.f, operands[0].count, dict(zip(formal, operands, strict=True)))
     return evaluation(formula(*formal))
@@ -164,9 +165,9 @@ def reduction(step: Instruction, node: Any) -> Form | None:
     def write(places: Places) -> None:
         total = places.get(x, terms[0])
         for indices in terms[1:]:
-            total = _evaluate(places, _COMBINE[node.type], total, places.get(x, indices))
+            total = evaluate(places, _COMBINE[node.type], total, places.get(x, indices))
         if node.type == "Mean":
-            total = _evaluate(places, lambda total: scalars.apply("div", total, count), total)
+            total = evaluate(places, lambda total: scalars.apply("div", total, count), total)
         places.put(result, total)
 
     return Form(write)
@@ -203,58 +204,7 @@ def product(step: Instruction, node: Any, changing: Collection[Slot]) -> Form | 
             total = places.f.call(fma, result.dtype, result.count, *pair, total)
         for addend in step.inputs[2:]:
             spread = np.broadcast_to(_positions(addend), (rows, columns)).ravel()
-            total = _evaluate(places, _COMBINE["Sum"], total, places.get(addend, spread))
+            total = evaluate(places, _COMBINE["Sum"], total, places.get(addend, spread))
         places.put(result, total)
 
     return Form(write, transposed, transposed)
-
-
-def _leading_indices(step: Instruction, node: Any) -> Slot | None:
-    """The indices, if the op takes `x[i, j, ...]` on the leading axes of its first input."""
-    attrs, indices = node.attrs, step.inputs[1]
-    if node.type == "GatherV2":
-        axis = step.inputs[2].storage.constant
-        is_plain = axis is not None and not np.any(axis) and not attrs["batch_dims"]
-        return indices if is_plain and indices.count == 1 else None
-    if node.type == "GatherNd":
-        return indices if indices.dims and indices.dims[-1] == indices.count else None
-    masks = [attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis")]
-    strides = step.inputs[3].storage.constant
-    is_plain = not any(masks) and strides is not None and np.all(np.asarray(strides) == 1)
-    return indices if is_plain and attrs["shrink_axis_mask"] == (1 << indices.count) - 1 else None
-
-
-def lookup(step: Instruction, node: Any) -> Form | None:
-    if node.type not in ("GatherV2", "GatherNd", "StridedSlice") or not is_tiny(step.inputs[1]):
-        return None
-    table, (result,), indices = step.inputs[0], step.outputs, _leading_indices(step, node)
-    if indices is None or not (is_readable(table) and is_tiny(result)):
-        return None
-    dims = table.dims or ()
-
-    def write(places: Places) -> None:
-        f, offset, unusual, done = places.f, "0", places.f.fresh("b"), places.f.fresh("b")
-        for axis in range(indices.count):
-            index = _evaluate(
-                places,
-                lambda i: scalars.make("cast", dtypes.int64, [i]),
-                places.get(indices, [axis]),
-            )
-            f.leave_if(f.let(f"icmp uge {index}, {dims[axis]}"), unusual)
-            stride = math.prod(dims[axis + 1 :]) * table.dtype.size
-            offset = f.let(f"add i64 {offset}, {f.let(f'mul {index}, {stride}')}")
-        places.put(
-            result, places.read_memory(f.at(places.data(table), offset), table, result.count)
-        )
-        otherwise(places, step, unusual, done)
-
-    return Form(write, [table])
-
-
-def otherwise(places: Places, step: Instruction, unusual: str, done: str) -> None:
-    """End a form's usual path, and write the block `unusual`, which runs the kernel."""
-    places.f.jump(done)
-    places.f.start(unusual)
-    places.execute_aside(step)
-    places.f.jump(done)
-    places.f.start(done)

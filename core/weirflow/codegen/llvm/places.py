@@ -7,6 +7,7 @@ if a kernel reads it, so that kernels, and the interpreter on the way out, see w
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class Places:
         stored = self.f.convert("zext", value, uint8) if value.dtype is bool_ else value
         self.f.do(f"store {stored}, ptr {address}, align {stored.dtype.size}")
 
-    def get(self, slot: Slot, indices: Sequence[int] | None = None) -> Vector:
+    def get(self, slot: Slot, indices: Any = None) -> Vector:
         """These elements, or all. Of a large slot, they must lie within `MOST_LANES`."""
         indices = range(slot.count) if indices is None else indices
         if (constant := slot.storage.constant) is not None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from weirflow.codegen.llvm import forms, list_forms
+from weirflow.codegen.llvm import forms, indexed_forms
 from weirflow.codegen.llvm.forms import Form
 from weirflow.codegen.llvm.places import Places, is_tiny
 from weirflow.codegen.llvm.text import Function, Module, literal
@@ -39,9 +39,10 @@ def form_of(step: Instruction, changing: set[Slot]) -> Form | None:
         or forms.rearrangement(step, node)
         or forms.product(step, node, changing)
         or forms.reduction(step, node)
-        or forms.lookup(step, node)
-        or list_forms.list_write(step, node)
-        or list_forms.list_read(step, node)
+        or indexed_forms.lookup(step, node)
+        or indexed_forms.update(step, node)
+        or indexed_forms.list_write(step, node)
+        or indexed_forms.list_read(step, node)
     )
 
 
@@ -66,6 +67,7 @@ class Unit:
         self._changing = {y for step in self.instructions for y in step.outputs} | {*self._indices}
         found = {step: form_of(step, self._changing) for step in self.instructions}
         self.forms = {step: form for step, form in found.items() if form is not None}
+        self._never_called = {step.index for step, form in self.forms.items() if not form.may_call}
 
     def _places(self, f: Function) -> Places:
         called = [
@@ -76,8 +78,9 @@ class Unit:
         read = {x.storage: None for step in self.forms for x in step.inputs}
         kept = [x for x in read if x not in self._changing and x.count <= _MOST_KEPT_LANES]
         kept = [x for x in kept if is_tiny(x) and x.constant is None]
-        by_kernels = {y for step in called for y in step.outputs}
-        own = sorted(self._changing - by_kernels, key=lambda slot: slot.index)
+        in_memory = {y for step in called for y in step.outputs}
+        in_memory |= {y for form in self.forms.values() for y in form.changed}
+        own = sorted(self._changing - in_memory, key=lambda slot: slot.index)
         shared = {x.storage for step in called for x in step.inputs}
         shared |= {x.storage for form in self.forms.values() for x in form.addressed}
         # Error messages read the loops' indices from the arena.
@@ -114,8 +117,7 @@ class Unit:
             elif step in self.forms:
                 self.forms[step].write(places)
             elif step.opcode == Opcode.ENTER_LOOP:
-                inline = {inner.index for inner in self.forms}
-                if not inline.issuperset(step.others):
+                if not self._never_called.issuperset(step.others):
                     places.execute(step)
                 places.put(step.outputs[0], literal([0], step.outputs[0].dtype))
             else:

@@ -18,6 +18,7 @@ from weirflow.formats.messages import GraphDef as GraphDef
 from weirflow.formats.messages import NameAttrList as NameAttrList
 from weirflow.formats.messages import NodeDef as NodeDef
 from weirflow.frontend.cond import cond_v1 as _cond_
+from weirflow.frontend.function.wrapped import wrap_function as wrap_function
 from weirflow.frontend.random_keys import set_seed as _set_random_seed_
 from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_
 from weirflow.frontend.scopes import disable_eager_execution as disable_eager_execution
