@@ -109,16 +109,12 @@ class Places:
         index = f.let(f"phi i64 [0, %{before}], [{following}, %{body}]")
         row, column = f.let(f"udiv i64 {index}, {columns}"), f.let(f"urem i64 {index}, {columns}")
         target = f.let(f"add i64 {f.let(f'mul i64 {column}, {rows}')}, {row}")
-        value = f.let(
-            f"load {element}, ptr {f.let(f'getelementptr {element}, ptr {source}, i64 {index}')}"
-        )
-        f.do(
-            f"store {element} {value}, ptr {f.let(f'getelementptr {element}, ptr {copy}, i64 {target}')}"
-        )
+        origin = f.let(f"getelementptr {element}, ptr {source}, i64 {index}")
+        goal = f.let(f"getelementptr {element}, ptr {copy}, i64 {target}")
+        f.do(f"store {element} {f.let(f'load {element}, ptr {origin}')}, ptr {goal}")
         f.do(f"{following} = add i64 {index}, 1")
-        f.do(
-            f"br i1 {f.let(f'icmp ult i64 {following}, {slot.count}')}, label %{body}, label %{after}"
-        )
+        has_more = f.let(f"icmp ult i64 {following}, {slot.count}")
+        f.do(f"br i1 {has_more}, label %{body}, label %{after}")
         f.start(after)
 
     def get_transposed(self, slot: Slot, indices: Sequence[int]) -> Vector:
