@@ -15,6 +15,7 @@ from weirflow import math as math
 from weirflow import nest as nest
 from weirflow import nn as nn
 from weirflow import optimizers as optimizers
+from weirflow import onnx as onnx
 from weirflow import random as random
 from weirflow import signal as signal
 from weirflow import strings as strings
