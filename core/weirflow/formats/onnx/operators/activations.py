@@ -79,6 +79,16 @@ def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     return wf.cast(shrunk, x.dtype)
 
 
+def _log_softmax(x: Tensor) -> Tensor:
+    """ONNX wants log-probabilities near 0 exact, so the peak's 1 is kept out of the sum."""
+    wide = x if x.dtype.size > 2 else wf.cast(x, wf.float32)
+    shifted = wide - wf.stop_gradient(wf.reduce_max(wide, -1, keepdims=True))
+    peaks = wf.cast(wf.equal(shifted, 0), wide.dtype)
+    others = wf.reduce_sum(wf.exp(shifted) - peaks, -1, keepdims=True)
+    ties = wf.reduce_sum(peaks, -1, keepdims=True) - 1
+    return wf.cast(shifted - wf.math.log1p(others + ties), x.dtype)
+
+
 def _hardmax(x: Tensor) -> Tensor:
     return wf.one_hot(wf.argmax(x, -1), wf.cast(size_of(x, -1), wf.int32), dtype=x.dtype)
 
@@ -99,5 +109,5 @@ def _register_softmax(name: str, of_rows: Callable[[Tensor], Tensor]) -> None:
 
 
 _register_softmax("Softmax", lambda x: wf.nn.softmax(x))
-_register_softmax("LogSoftmax", lambda x: wf.nn.log_softmax(x))
+_register_softmax("LogSoftmax", _log_softmax)
 _register_softmax("Hardmax", _hardmax)

@@ -117,8 +117,8 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tens
 def local_response_normalization(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    stored = stored_as(x, _order(x))
+    stored = _widened(stored_as(x, _order(x)))
     rows = reshaped(wf.square(stored), [-1, 1, size_of(stored, -1), 1])
     rows = padded(rows, [(0, 0), (0, 0), ((size - 1) // 2, size // 2), (0, 0)])
     means = reshaped(wf.nn.avg_pool2d(rows, [1, size], 1, "VALID"), sizes_of(stored))
-    return permuted(stored * (bias + alpha * means) ** -beta, _order(x))
+    return permuted(wf.cast(stored * (bias + alpha * means) ** -beta, x.dtype), _order(x))

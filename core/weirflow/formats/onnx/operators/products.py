@@ -8,12 +8,14 @@ from weirflow.formats.onnx.static import Tensor, rank
 from weirflow.formats.onnx.table import operator
 
 
+def _flipped(x: Tensor) -> Tensor:
+    return permuted(x, [*range(rank(x) - 2), rank(x) - 1, rank(x) - 2])
+
+
 def _operand(x: Tensor) -> tuple[Tensor, bool]:
     """Matrices, and whether they are transposed. The product does that for nothing."""
-    order, last = parts(x)[1], rank(x) - 1
-    if order[-2] != last:
-        return plain(x), False
-    return plain(permuted(x, [*range(last - 1), last, last - 1])), True
+    is_flipped = parts(x)[1][-2] == rank(x) - 1
+    return plain(_flipped(x) if is_flipped else x), is_flipped
 
 
 @operator("MatMul", lazy=True)
@@ -37,9 +39,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if rank(a) != 2 or rank(b) != 2:
-        raise ValueError("it multiplies matrices, which have rank 2.")
-    y = matmul(permuted(a, [1, 0]) if transA else a, permuted(b, [1, 0]) if transB else b)
+    if rank(b) != 2:
+        raise ValueError(f"its second input must be a matrix, but has rank {rank(b)}.")
+    y = matmul(_flipped(a) if transA and rank(a) > 1 else a, _flipped(b) if transB else b)
     if y.dtype.is_integer and (alpha % 1 or beta % 1):
         y = wf.cast(y, wf.float64)
     y = _scaled(y, alpha)

@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 import weirflow as wf
 from weirflow.formats.onnx.layout import parts, permuted, plain, shared_order, stored_as
 from weirflow.formats.onnx.static import (
@@ -28,6 +26,7 @@ from weirflow.formats.onnx.static import (
     vector,
 )
 from weirflow.formats.onnx.table import operator
+from weirflow.registry.catalog import ops
 
 
 @operator("Identity", lazy=True)
@@ -170,8 +169,9 @@ def pad(
         widths[order[axis_in(axis, rank(x))]] = before, after
     if mode == "constant":
         return permuted(padded(stored, widths, None if value is None else scalar(value)), order)
-    stored, widths = _cropped(stored, widths)
-    for axis, (before, after) in enumerate(widths):
+    stored = _cropped(stored, widths)
+    for axis, pair in enumerate(widths):
+        before, after = map(_positive, pair)
         if not (_is_zero(before) and _is_zero(after)):
             size = size_of(stored, axis)
             positions = wf.range(-before, size + after, dtype=wf.int64)
@@ -191,23 +191,21 @@ def folded_back(positions: Tensor, size: Size, mode: str) -> Tensor:
 
 def padded(x: Tensor, widths: Sequence[tuple[Size, Size]], value: Any = None) -> Tensor:
     """`x` with a value (zero by default) before and after each axis. Negative widths crop."""
-    x, widths = _cropped(x, widths)
-    flat = [width for pair in widths for width in pair]
-    if all(map(_is_zero, flat)):
-        return x
-    paddings = vector(flat)
-    paddings = (wf if wf.is_tensor(paddings) else np).reshape(paddings, [-1, 2])
-    return wf.raw_ops.Pad(x, paddings) if value is None else wf.raw_ops.PadV2(x, paddings, value)
+    flat = [_positive(width) for pair in widths for width in pair]
+    if not all(map(_is_zero, flat)):
+        paddings = wf.reshape(vector(flat), [-1, 2])
+        x = ops.Pad(x, paddings) if value is None else ops.PadV2(x, paddings, value)
+    return _cropped(x, widths)
 
 
-def _cropped(x: Tensor, widths: Sequence[tuple[Size, Size]]) -> tuple[Tensor, list[Any]]:
-    """`x` less what negative widths remove, and the widths that are left to add."""
+def _cropped(x: Tensor, widths: Sequence[tuple[Size, Size]]) -> Tensor:
+    """`x` less what negative widths remove."""
     slices = {}
     for axis, (before, after) in enumerate(widths):
         start, cut = _positive(-before), _positive(-after)
         if not (_is_zero(start) and _is_zero(cut)):
-            slices[axis] = slice(start, size_of(x, axis) - cut)
-    return sliced(x, slices), [(_positive(before), _positive(after)) for before, after in widths]
+            slices[axis] = slice(start, _positive(size_of(x, axis) - cut))
+    return sliced(x, slices)
 
 
 def _positive(size: Size) -> Size:
