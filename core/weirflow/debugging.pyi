@@ -1,3 +1,8 @@
+from weirflow.frontend.function.tracebacks import disable_traceback_filtering as disable_traceback_filtering
+from weirflow.frontend.function.tracebacks import enable_traceback_filtering as enable_traceback_filtering
+from weirflow.frontend.function.tracebacks import is_traceback_filtering_enabled as is_traceback_filtering_enabled
+from weirflow.inspection.numerics import disable_check_numerics as disable_check_numerics
+from weirflow.inspection.numerics import enable_check_numerics as enable_check_numerics
 from weirflow_ops.effects.assertions import Assert as Assert
 from weirflow_ops.effects.assertions import assert_all_finite as assert_all_finite
 from weirflow_ops.effects.assertions import check_numerics as check_numerics
@@ -22,6 +27,3 @@ from weirflow_ops.effects.structure import assert_scalar as assert_scalar
 from weirflow_ops.effects.structure import assert_shapes as assert_shapes
 from weirflow_ops.effects.structure import assert_type as assert_type
 from weirflow_ops.effects.structure import is_numeric_tensor as is_numeric_tensor
-from weirflow.frontend.function.tracebacks import disable_traceback_filtering as disable_traceback_filtering
-from weirflow.frontend.function.tracebacks import enable_traceback_filtering as enable_traceback_filtering
-from weirflow.frontend.function.tracebacks import is_traceback_filtering_enabled as is_traceback_filtering_enabled

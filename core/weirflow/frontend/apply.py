@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from weirflow.frontend import watching
 from weirflow.frontend.conversion import common_literal_dtype, convert_to_tensor, operands_in
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.scopes import unrecorded
@@ -194,7 +195,8 @@ def apply(
     if graph := state.graph or _graph_of(inputs):
         return list(add_node(graph, op, inputs, dict(attrs), name).outputs)
     if (call := eager_call(op, attrs)) is not None:
-        outputs = call(inputs)
+        watcher = watching.watcher
+        outputs = watcher.call_op(op, call, inputs) if watcher else call(inputs)
     elif "gradient" not in op._rules:
         return expand(op, inputs, attrs)
     else:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from weirflow.frontend import watching
 from weirflow.frontend.copying import extract
 from weirflow.frontend.devices import check_exists
 from weirflow.frontend.graphs import Graph
@@ -35,6 +36,7 @@ class Runner:
     def __init__(
         self, graph: Graph, fetches: Sequence[Any], feeds: Sequence[Any], state: State, is_soft: bool
     ) -> None:
+        self._source = graph
         self._given, self._state = (list(fetches), list(feeds)), state
         self._feeds = [_element(graph, key, "feed", allow_operation=False) for key in feeds]
         self._numpy_types = [_numpy_type(tensor, "fed") for tensor in self._feeds]
@@ -63,17 +65,24 @@ class Runner:
             for value, wanted, tensor in zip(given, self._numpy_types, self._feeds, strict=True)
         ]
         shapes = tuple([value.dims for value in inputs])
-        executable = self._specialised.get(shapes) or self._executable(shapes)
-        results = map(values.fetch, executable(inputs, timeout))  # type: ignore[arg-type]
+        if watcher := watching.watcher:
+            self._check(shapes)
+            outputs = watcher.run(self, self._source, self._compile, inputs, timeout)
+        else:
+            outputs = (self._specialised.get(shapes) or self._executable(shapes))(inputs, timeout)
+        results = map(values.fetch, outputs)  # type: ignore[arg-type]
         return [next(results) if is_tensor else None for is_tensor in self._is_tensor]
 
-    def _executable(self, shapes: tuple[tuple[int, ...], ...]) -> Executable:
+    def _check(self, shapes: tuple[tuple[int, ...], ...]) -> None:
         for dims, tensor in zip(shapes, self._feeds, strict=True):
             if not are_compatible(dims, tensor.dims):
                 raise BadFeed(
                     f"The feed for {tensor.name!r} has shape {format_dims(dims)}, but that tensor "
                     f"has shape {format_dims(tensor.dims)}."
                 )
+
+    def _executable(self, shapes: tuple[tuple[int, ...], ...]) -> Executable:
+        self._check(shapes)
         if len(self._counts) >= _MOST_COUNTED:
             self._counts.clear()
         count = self._counts[shapes] = self._counts.get(shapes, 0) + 1

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from weirflow.frontend import watching
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import working_in
@@ -58,6 +59,8 @@ class GraphFunction:
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Run it, unseen by tapes."""
+        if watcher := watching.watcher:
+            return watcher.run(self, self.graph, self._compile, inputs)
         return (self._executable or self.executable())(inputs)
 
     def executable(self) -> Callable[[Sequence[Tensor]], list[Tensor]]:

@@ -18,6 +18,15 @@ class Origin(NamedTuple):
         return f"{os.path.basename(self.filename)}:{self.line}"
 
 
+class GradientOrigin(Origin):
+    """Of a node that is part of the gradient of what the line computes."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} (gradient)"
+
+
 class _OurModules(dict[str, bool]):
     def __missing__(self, module: str) -> bool:
         ours = self[module] = module.partition(".")[0] in _PACKAGES

@@ -213,7 +213,10 @@ class _Region:
         stepping.latest = dict(zip(chains, [token.op for token in tokens], strict=True))
         following = stepping.run(body)
         one = self.constant(1, np.int64)
-        following += stepping.add(ops.AddV2, [index, one], [index._kind], T=index.dtype).outputs
+        counter = stepping.add(
+            ops.AddV2, [index, one], [index._kind], name=f"{node.name}/count", T=index.dtype
+        )
+        following += counter.outputs
         following += map(stepping.token, chains)
         for merged, y in zip(now, following, strict=True):
             merged.op.inputs.append(stepping.passed(ops.NextIteration, y))

@@ -9,6 +9,7 @@ from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
 from weirflow.lowering.program import describe_place
+from weirflow.lowering.settings import current_settings
 from weirflow.registry.binding import bind_kernel
 from weirflow.runtime.frames import Role
 from weirflow.runtime.scheduler import Scheduler
@@ -56,6 +57,7 @@ class _Node:
         self.edges: list[tuple[_Node, int, int]] = []
         self.fixed: list[Any] = []
         self.kernel: Any = None
+        self.probe: Any = None
 
 
 class Layout:
@@ -72,6 +74,8 @@ class Layout:
             self._connect(source)
         for number, tensor in enumerate(graph.outputs):
             self._add_fetch(number, tensor)
+        if probes := current_settings().probes:
+            probes.add_to_layout(self)
 
     def _new_node(self, role: Role, source: Operation, frame: _Frame) -> _Node:
         node = _Node(len(self.nodes), role, source, frame)

@@ -32,6 +32,10 @@ def prepare_graph(
 ) -> Graph:
     """The graph that an executor gets. `kinds` may say more of the inputs than the graph does."""
     kinds = [x._kind for x in source.inputs] if kinds is None else kinds
+    if settings.checks_numerics:
+        from weirflow.inspection.numerics import SpecialiseChecked
+
+        return specialise(source, outputs, kinds, state, SpecialiseChecked)
     graph = specialise(source, outputs, kinds, state)
     if settings.optimize and not has_primitives(graph):
         from weirflow.passes.pipeline import optimise
@@ -48,6 +52,8 @@ def compile_function(
 ) -> Executable:
     settings = current_settings()
     graph = prepare_graph(source, outputs, kinds, state or State(), settings)
+    if settings.probes:
+        settings.probes.graph = graph
     if settings.executor == "frames" or has_primitives(graph):
         from weirflow.lowering.frame_layout import FrameExecutor
         from weirflow.lowering.five_primitives import lower_control_flow

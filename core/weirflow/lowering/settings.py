@@ -17,6 +17,8 @@ class Settings(NamedTuple):
     optimize: bool
     executor: str
     options: Options
+    checks_numerics: bool = False
+    probes: Any = None  # An `inspection.probes.Probes`, to time each kernel.
 
 
 def _from_environment() -> Settings:

@@ -108,10 +108,14 @@ class Specialise(Replay):
 
 
 def specialise(
-    source: ir.Graph, outputs: Sequence[SymbolicTensor], kinds: Sequence[Kind], state: State
+    source: ir.Graph,
+    outputs: Sequence[SymbolicTensor],
+    kinds: Sequence[Kind],
+    state: State,
+    walk: type[Specialise] = Specialise,
 ) -> Graph:
     """The graph as a function of inputs of these kinds, with these outputs."""
-    graph, replay = Graph(_function=getattr(source, "name", None) or "run"), Specialise(state, outputs, source)
+    graph, replay = Graph(_function=getattr(source, "name", None) or "run"), walk(state, outputs, source)
     with working_in(graph):
         pairs = zip(source.inputs, kinds, strict=True)
         replay.call(source, [graph.add_input(kind, x.op.name) for x, kind in pairs])

@@ -58,6 +58,9 @@ def has_compiler() -> bool:
 def make_plan(graph: Graph, executor: str) -> Plan:
     """`executor` says when it is compiled: "jit" at once, "auto" when hot, "plan" never."""
     program = lay_out(graph)
+    if probes := current_settings().probes:
+        probes.add_to_program(program)
+        executor = "plan"  # Machine code has no calls to time.
     is_brief = (
         not program.loops
         and len(program.instructions) < _BRIEF

@@ -18,6 +18,7 @@ cdef int prepare(Site* site, Call* call) noexcept nogil
 cdef int place_outputs(Call* call) noexcept nogil
 cdef int run(Call* call) noexcept nogil
 
+cdef int run_python(Call* call) noexcept with gil  # the Python kernel, whatever else there is
 cdef void drop_prepared(Prepared* prepared) noexcept nogil
 cdef void forget(Site* site) noexcept nogil
 

@@ -47,6 +47,7 @@ cdef object frontend = None  # weirflow.frontend.apply, once it has attached its
 cdef object loader = None
 cdef object NO_SECOND = object()
 cdef object starting_graph = None
+cdef object watcher = None
 
 
 @cython.final
@@ -217,7 +218,7 @@ cdef class Dispatcher:
             operands[1], count = &(<Value>second).tensor, 2
             pattern = pattern << 6 | operands[1].dtype
         cdef ThreadState state = current()
-        if pattern != self.latest_pattern or state.graph is not None:
+        if pattern != self.latest_pattern or state.graph is not None or watcher is not None:
             return None
         cdef EagerCall call = self.latest_call
         cdef Value result = new_value()
@@ -290,7 +291,7 @@ cdef class Dispatcher:
                 inputs[index] = converted(inputs[index], (<const char*>call.input_dtypes)[index])
                 if inputs[index] is None:
                     return NotImplemented
-        outputs = call.execute(inputs)
+        outputs = call.execute(inputs) if watcher is None else watcher(self, call, inputs)
         for recorder in state.recorders:
             recorder.record(self, inputs, call.attrs, outputs)
         return outputs[0] if self.has_one_output else frontend.pack_outputs(self, outputs, call.attrs)
@@ -323,6 +324,12 @@ def on_first_call(load):
     """Name a function that makes the frontend attach itself."""
     global loader
     loader = load
+
+
+def watch(function):
+    """Have `function(op, eager_call, inputs)` make each eager call; None to stop."""
+    global watcher
+    watcher = function
 
 
 def start_threads_in(graph):

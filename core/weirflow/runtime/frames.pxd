@@ -57,6 +57,7 @@ cdef struct Node:
     Tensor** fixed  # for each input: a constant or feed that comes by no edge, or NULL
     uint8_t* flags  # for each input
     Code* code
+    void* probe  # borrowed: a Probe while the graph is profiled, or NULL
     Site site
 
 

@@ -24,6 +24,7 @@ from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.platform cimport atomic_get, relax
 from weirflow.runtime.pool cimport Task, help_out, try_submit
 from weirflow.runtime.tensor cimport Tensor, assign, clear, finalize, initialize, move, retain
+from weirflow.runtime.timeline cimport MOST_LOOPS, Probe, Start, begin
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport (
     Workspace, close_workspace, failure, open_workspace, poll
@@ -42,7 +43,26 @@ cdef struct Job:  # A kernel call with room for its operands.
 
 cdef void run_job(Task* task) noexcept nogil:
     cdef Job* job = <Job*>task
-    job.status = run(&job.call)
+    job.status = run_kernel(job)
+
+
+cdef inline int run_kernel(Job* job) noexcept nogil:
+    return run_timed(job) if job.activation.node.probe else run(&job.call)
+
+
+cdef int run_timed(Job* job) noexcept nogil:
+    """A worker may read these numbers: an iteration outlives its running nodes."""
+    cdef int64_t numbers[MOST_LOOPS]
+    cdef int first = MOST_LOOPS
+    cdef Iteration* iteration = job.activation.iteration
+    while iteration.frame.parent and first:
+        first -= 1
+        numbers[first] = iteration.number
+        iteration = iteration.frame.parent
+    cdef Start start = begin()
+    cdef int status = run(&job.call)
+    (<Probe>job.activation.node.probe).record(start, numbers + first, MOST_LOOPS - first)
+    return status
 
 
 @cython.final
@@ -117,6 +137,7 @@ cdef class Scheduler:
                 node.fixed[index], node.flags[index] = &(<Value?>fixed).tensor, CONSTANT
         if spec.kernel is not None:
             node.code = &(<Kernel?>spec.kernel).code
+            node.probe = NULL if spec.probe is None else <void*><Probe?>spec.probe
             self.most_inputs = max(self.most_inputs, node.input_count)
             self.most_outputs = max(self.most_outputs, node.code.output_count)
         return 0
@@ -262,7 +283,7 @@ cdef class Scheduler:
             self.free_job(spare)
             job.call.workspace = &self.workspace
             self.workspace.budget -= <int64_t>cost_of(&job.call)
-            return self.finish(job, status or run(&job.call))
+            return self.finish(job, status or run_kernel(job))
         job.call.prepared.references += 1
         job.next, self.running, self.own_job = self.running, job, spare
         while job:
@@ -282,7 +303,7 @@ cdef class Scheduler:
 
     cdef inline int run_here(self) noexcept nogil:
         self.workspace.budget -= <int64_t>cost_of(&self.own_job.call)
-        return place_outputs(&self.own_job.call) or run(&self.own_job.call)
+        return place_outputs(&self.own_job.call) or run_kernel(self.own_job)
 
     cdef inline int finish(self, Job* job, int status) noexcept nogil:
         cdef int index

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+def watch(value: bool) -> None: ...
 def enable(value: bool) -> None: ...
 
 class Shortcuts:

@@ -22,13 +22,19 @@ cdef enum:
     FLOAT = -2
     FLAG = -3
 
-cdef bint is_enabled = True
+cdef bint is_enabled = True, is_watched = False
 
 
 def enable(bint value):
     """With False, every call goes the long way."""
     global is_enabled
     is_enabled = value
+
+
+def watch(bint value):
+    """With True, a shortcut leads to its function and not to the executable that it keeps."""
+    global is_watched
+    is_watched = value
 
 
 cdef Py_ssize_t write_key(tuple args, int64_t* key, list tensors, bint borrow) except -2:
@@ -88,7 +94,7 @@ cdef class Shortcuts:
     def __call__(self, /, *args, **kwargs):
         cdef int64_t key[KEY_WORDS]
         cdef ThreadState state = current()
-        cdef bint is_alone = state.graph is None and not state.recorders
+        cdef bint is_alone = state.graph is None and not state.recorders and not is_watched
         cdef list tensors = []
         cdef Py_ssize_t size = -1 if kwargs or not is_enabled else write_key(args, key, tensors, is_alone)
         cdef Shortcut shortcut = self.latest

@@ -13,7 +13,7 @@ from weirflow.frontend.scopes import working_in
 from weirflow.ir import dtypes
 from weirflow.ir.errors import InvalidArgumentError, NotFoundError
 from weirflow.ir.graph import SymbolicTensor
-from weirflow.ir.origin import Origin, at
+from weirflow.ir.origin import GradientOrigin, Origin, at, user_line
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
@@ -114,7 +114,8 @@ def sweep(
             if not any(y in totals for y in step.outputs):
                 continue
             if graph:
-                graph._origin = _origin(step)
+                origin = _origin(step) or user_line()
+                graph._origin = origin and GradientOrigin(*origin)
             for y in step.outputs if wanted else ():
                 if id(y) in wanted:  # type: ignore[operator]
                     wanted[id(y)] = totals.peek(y)  # type: ignore[index]
