@@ -43,7 +43,7 @@ def add_holder(
     kinds: Sequence[Kind],
     name: str | None,
 ) -> list[Tensor]:
-    """The outputs of a new If or While that holds these finished graphs and takes their captures."""
+    """The outputs of a new If or While over these finished graphs, with their captures."""
     outer = get_default_graph()
     inputs = [*inputs, *{tensor: None for graph in graphs for tensor in graph.captures}]
     attrs = {

@@ -84,7 +84,7 @@ def _stride(segments: Tensor, places: Tensor) -> Tensor:
 
 
 class _Undoing:
-    """The gradient of one loop. A `stack` is a list of segment numbers and one for each variable."""
+    """The gradient of one loop. A `stack` is lists: one of segments, and one for each variable."""
 
     def __init__(self, node: Operation, activity: Activity) -> None:
         self._node, self._body = node, node.attrs["body"]

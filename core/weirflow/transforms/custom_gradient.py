@@ -17,7 +17,9 @@ from weirflow.frontend.variables import Variable, variable_of
 from weirflow.intrinsics.structured import custom_gradient_op
 from weirflow.ir import dtypes
 from weirflow.ir.origin import Origin, at, user_line
+from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
+from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Node
 from weirflow.runtime.dispatch import current
 from weirflow.transforms.cotangents import dense, zeros_like
@@ -31,9 +33,9 @@ class VariableWatcher:
         self.variables: dict[int, Variable] = {}
 
     def watches(self, tensor: Tensor) -> bool:
-        if tensor.dtype is dtypes.resource and (variable := variable_of(tensor)) is not None:
-            if variable.trainable:
-                self.variables[id(variable)] = variable
+        variable = variable_of(tensor) if tensor.dtype is dtypes.resource else None
+        if variable is not None and variable.trainable:
+            self.variables[id(variable)] = variable
         return False
 
     def record(self, op: Any, inputs: Sequence[Tensor], attrs: Any, outputs: Any) -> None:
@@ -85,9 +87,23 @@ class Rule:
         elif len(found) != len(self.sources) - len(self._variables):
             raise self._refuse(f"gave {len(found)} gradients for {len(self._arguments)} arguments.")
         return [
-            None if gradient is None else checked(gradient, x, self._what, self._origin)
+            None if gradient is None else self._checked(gradient, x)
             for gradient, x in zip([*found, *of_variables], self.sources, strict=True)
         ]
+
+    def _checked(self, gradient: Any, x: Tensor) -> Any:
+        """A shape that is not known yet is checked when it runs, or broadcasting could hide it."""
+        gradient = checked(gradient, x, self._what, self._origin)
+        if not isinstance(gradient, Tensor) or x.dtype is dtypes.resource:
+            return gradient
+        if not (is_known(gradient.dims) and is_known(x.dims)):
+            given, wanted = ops.Shape(gradient), ops.Shape(x)
+            # With each joined to the other, the two can be compared whatever their ranks.
+            left = ops.ConcatV2([given, [-1], wanted], 0)
+            fits = ops.All(ops.Equal(left, ops.ConcatV2([wanted, [-1], given], 0)), 0)
+            what = f"{self._what}{at(self._origin)} has shape"
+            ops.Assert(fits, [what, given, "for an input of shape", wanted])
+        return gradient
 
 
 class _TracedRule:

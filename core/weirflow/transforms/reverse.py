@@ -20,7 +20,7 @@ from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Node
 from weirflow.runtime.dispatch import current
 from weirflow.transforms.activity import Activity, Entry, Step, carries_gradient
-from weirflow.transforms.cotangents import IndexedSlices, PartialGradient, dense, zeros_like
+from weirflow.transforms.cotangents import IndexedSlices, PartialGradient, cotangent_kind, dense, zeros_like
 
 
 class NoGradient(NotFoundError, LookupError):
@@ -181,11 +181,10 @@ def pull_back(step: Step, incoming: Sequence[Any], needed: Sequence[bool]) -> li
 
 def checked(gradient: Any, x: Tensor, what: str, origin: Origin | None) -> Any:
     """The gradient, if it has the dtype and shape of what it is for."""
-    if isinstance(gradient, PartialGradient):
+    if isinstance(gradient, PartialGradient) and not isinstance(gradient, IndexedSlices):
         return gradient
-    kind = x._kind.element if x.dtype is dtypes.resource else None
-    dtype, dims = (kind.dtype, kind.dims) if kind else (x.dtype, x.dims)
-    if not isinstance(gradient, Tensor):
+    dtype, dims = cotangent_kind(x)[:2] if x.dtype is dtypes.resource else (x.dtype, x.dims)
+    if not isinstance(gradient, Tensor | IndexedSlices):
         gradient = convert_to_tensor(gradient, dtype_hint=dtype)
     if gradient.dtype is not dtype or not are_compatible(gradient.dims, dims):
         raise BadGradient(

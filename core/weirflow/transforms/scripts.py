@@ -145,7 +145,8 @@ class _Passage:
             values.update(own)
 
     def _gradient(self, node: Node, *incoming: Tensor | None) -> list[Any]:
-        inputs = [ops.Identity(x) if node.needs(i) else x for i, x in enumerate(node.inputs)]
+        graph = current().graph  # A Jacobian traces the gradient of what ran eagerly.
+        inputs = node.inputs if graph is None else list(map(graph.take, node.inputs))
         values, recorder = dict(zip(self._inputs, inputs, strict=True)), Recorder()
         with recorder.recording():
             is_short = len(self._stages) <= self._script.most_stages

@@ -10,14 +10,14 @@ from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 MEASURES = frozenset(["Shape", "ShapeN", "Size", "Rank", "TensorListLength"])
 
 # Stateful ops that do the same whether lanes run together or in turn.
-_HARMLESS = frozenset(
-    ["ReadVariableOp", "ResourceGather", "VariableShape", "VarIsInitializedOp"]
-    + ["Assert", "CheckNumerics"]
-)
-_DRAWS = frozenset(
-    ["_RunKey", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"]
-    + ["Multinomial", "RandomGamma", "RandomPoissonV2", "RandomShuffle"]
-)
+_HARMLESS = {
+    *("ReadVariableOp", "ResourceGather", "VariableShape", "VarIsInitializedOp"),
+    *("Assert", "CheckNumerics"),
+}
+_DRAWS = {
+    *("_RunKey", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"),
+    *("Multinomial", "RandomGamma", "RandomPoissonV2", "RandomShuffle"),
+}
 
 
 def first_effect(graph: Graph) -> Operation | None:

@@ -136,8 +136,8 @@ class Batching(Replay):
     def _emit_loop(self, node: Operation, inputs: list[Tensor], flags: list[bool]) -> list[Tensor]:
         if any(is_handle(x) and flag for x, flag in zip(inputs, flags, strict=True)):
             raise Unbatchable
-        if not self._may_loop and not node.type.startswith("Stateless"):
-            raise Unbatchable  # Draws are let through: each lane has a key of its own.
+        if not self._may_loop and not node.type.startswith(("Stateless", "Assert")):
+            raise Unbatchable  # Draws loop too, since each lane has a key of its own.
         self.need_one_shape(node.outputs)
 
         def run(lane: Tensor) -> list[Tensor]:
@@ -145,7 +145,10 @@ class Batching(Replay):
             own = [ops.GatherV2(x, lane, 0) if flag else x for x, flag in pairs]
             return apply(node.definition, own, node.attrs)
 
-        return one_by_one(run, self.count, node.type.lstrip("_"))
+        loop = functools.partial(one_by_one, run, self.count, node.type.lstrip("_"))
+        if node.type == "Assert":  # The loop is only to find the lane, and report its values.
+            return add_if(ops.All(ops.Reshape(inputs[0], [-1]), 0), [loop, list])
+        return loop()
 
     def _emit_custom_gradient(
         self, node: Operation, inputs: list[Tensor], flags: list[bool]
