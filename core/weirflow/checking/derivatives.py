@@ -138,8 +138,6 @@ def check_second_gradient(trial: Trial) -> None:
 
 def check_forward_mode(trial: Trial) -> None:
     """Tangents agree with finite differences."""
-    if not hasattr(wf, "autodiff"):
-        raise Skip("weirflow has no forward mode yet")
     problem = _Problem(trial)
     directions = problem.noise(problem.xs)
     with wf.autodiff.ForwardAccumulator(problem.xs, directions) as accumulator:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -112,19 +113,31 @@ def check_inputs(trial: Trial) -> None:
 
 def check_leaks(trial: Trial) -> None:
     """Memory in use does not keep growing from call to call."""
-    calls = 8
     growing = dict(_meters())
-    for attempt in range(5):  # Caches fill in the first rounds; a leak grows in all of them.
-        before = {name: read() for name, read in growing.items()}
-        for _ in range(calls):
-            trial.run_arrays(trial.arrays)
-        if attempt >= 3:
-            gc.collect()
-        growing = {name: read for name, read in growing.items() if read() - before[name] >= calls}
+    for calls in (8, 16, 32, 128, 512):  # Caches fill in the first rounds; a leak grows in all.
+        with _own_garbage_only():
+            before = {name: read() for name, read in growing.items()}
+            for _ in range(calls):
+                trial.run_arrays(trial.arrays)
+            gc.collect(0)
+            growth = {name: read() - before[name] for name, read in growing.items()}
+        growing = {name: read for name, read in growing.items() if growth[name] >= calls // 2}
         if not growing:
             return
-        calls *= 3
     raise AssertionError(f"each call leaks {' and '.join(growing)}")
+
+
+@contextlib.contextmanager
+def _own_garbage_only() -> Iterator[None]:
+    """Keep the collector from freeing older garbage, which would hide a leak."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    gc.collect(0)
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _MallocInfo(ctypes.Structure):
