@@ -66,22 +66,19 @@ class Model(Module):
         self._graph = graph
         self._results = _results_type([port.name for port in graph.outputs])
         self._function = _Traces(self._run, None, autograph=False, reduce_retracing=False)
-        self._is_traceable = True
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         feeds = self._feeds(args, kwargs)
         args = tuple([feeds.pop(port.name) for port in self.inputs])
         overrides = {"overrides": feeds} if feeds else {}
-        if self._is_traceable or not wf.executing_eagerly():
-            try:
-                return self._function(*args, **overrides)
-            except NotStaticError as error:
-                if not wf.executing_eagerly():
-                    raise NotStaticError(
-                        f"{error.message}\nCall the model outside wf.function, where it can run "
-                        "op by op, or give its inputs fixed shapes."
-                    ) from None
-                self._is_traceable = False
+        try:
+            return self._function(*args, **overrides)
+        except NotStaticError as error:
+            if not wf.executing_eagerly():
+                raise NotStaticError(
+                    f"{error.message}\nCall the model outside wf.function, where it can run op by "
+                    "op, or give its inputs fixed shapes."
+                ) from None
         return self._run(*args, **overrides)
 
     def get_concrete_function(self, *specs: Any) -> ConcreteFunction:
@@ -123,9 +120,20 @@ class Model(Module):
 class _Traces(Function):
     """Traces for exact shapes at first, since those fold best, and later for varying ones."""
 
+    refusal: str | None = None  # Once a trace has failed, calls don't pay for trying again.
+
     def _add_trace(self, arguments: Arguments) -> ConcreteFunction:
-        self._reduce_retracing = self._trace_count >= _EXACT_TRACES
-        return super()._add_trace(arguments)
+        is_call = wf.executing_eagerly() and not any(
+            isinstance(leaf, wf.TensorSpec) for leaf in arguments.leaves
+        )
+        if is_call and self.refusal:
+            raise NotStaticError(self.refusal)
+        self._reduce_retracing = is_call and self._trace_count >= _EXACT_TRACES
+        try:
+            return super()._add_trace(arguments)
+        except NotStaticError as error:
+            self.refusal = error.message if is_call else self.refusal
+            raise
 
     def _warn(self, arguments: Arguments) -> None:
         """Retracing is expected here, and the caller can do nothing about it."""

@@ -18,7 +18,6 @@ _NOT_LEARNED = {
     "DequantizeLinear": (1,),
     "QuantizeLinear": (1,),
     "Resize": (1, 2),
-    "Upsample": (1,),
 }
 
 

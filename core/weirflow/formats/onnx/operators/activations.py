@@ -79,6 +79,14 @@ def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     return wf.cast(shrunk, x.dtype)
 
 
+def _softmax(x: Tensor) -> Tensor:
+    if x.dtype is not wf.float16:
+        return wf.nn.softmax(x)
+    # ONNX defines it by these steps, and in half precision their rounding shows.
+    powers = wf.exp(x - wf.stop_gradient(wf.reduce_max(x, -1, keepdims=True)))
+    return powers / wf.reduce_sum(powers, -1, keepdims=True)
+
+
 def _log_softmax(x: Tensor) -> Tensor:
     """ONNX wants log-probabilities near 0 exact, so the peak's 1 is kept out of the sum."""
     wide = x if x.dtype.size > 2 else wf.cast(x, wf.float32)
@@ -108,6 +116,6 @@ def _register_softmax(name: str, of_rows: Callable[[Tensor], Tensor]) -> None:
         return reshaped(of_rows(flatten(x, axis=axis)), sizes_of(x))
 
 
-_register_softmax("Softmax", lambda x: wf.nn.softmax(x))
+_register_softmax("Softmax", _softmax)
 _register_softmax("LogSoftmax", _log_softmax)
 _register_softmax("Hardmax", _hardmax)

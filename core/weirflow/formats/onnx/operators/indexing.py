@@ -76,10 +76,9 @@ def scatter_nd(
         return getattr(ops, _SCATTERS[reduction])(x, indices, updates)
     total = ops.TensorScatterAdd(x, indices, updates)
     count = ops.TensorScatterAdd(wf.ones_like(x), indices, wf.ones_like(updates))
-    return ops.TruncateDiv(total, count) if x.dtype.is_integer else total / count
+    return total // count if x.dtype.is_integer else total / count
 
 
-@operator("Scatter")
 @operator("ScatterElements")
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"

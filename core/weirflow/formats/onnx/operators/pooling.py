@@ -124,7 +124,10 @@ def average_pool(
     x = stored_as(x, order)
     widths = _reach(x, window, auto_pad, ceil_mode)
     y = _means(x, window, widths)
-    counted = np.array(window.padding(x, auto_pad)) * bool(count_include_pad)
+    # Whether what rounding up adds is padding is disputed. PyTorch, the source of such models,
+    # says no. It has no dilated windows, and for those ONNX's reference says yes.
+    padding = window.padding(x, auto_pad) if max(window.dilations) == 1 else widths
+    counted = np.array(padding) * bool(count_include_pad)
     if (uncounted := widths - counted).any():
         sizes = zip(sizes_of(x)[1:-1], counted.sum(1).tolist(), strict=True)
         ones = wf.ones(vector([1, *[size + more for size, more in sizes], 1]), x.dtype)
@@ -178,10 +181,10 @@ def max_unpool(
     window, sizes = Window(kernel_shape, strides, None, pads), sizes_of(x)
     geometry = zip(sizes[2:], window.strides, window.kernel, window.pads, strict=True)
     sizes[2:] = [(size - 1) * stride + k - sum(pair) for size, stride, k, pair in geometry]
+    sizes = sizes if output_shape is None else entries(output_shape)
     zeros = wf.zeros(vector([math.prod(sizes)]), x.dtype)
     flat = ops.TensorScatterUpdate(zeros, wf.reshape(indices, [-1, 1]), wf.reshape(x, [-1]))
-    wanted = sizes if output_shape is None else entries(output_shape)
-    return padded(reshaped(flat, sizes), [(0, b - a) for a, b in zip(sizes, wanted, strict=True)])
+    return reshaped(flat, sizes)
 
 
 @operator("Col2Im")

@@ -15,9 +15,8 @@ Reducer = Callable[[Tensor, list[int], bool], Tensor]
 
 def _in_floats(function: Reducer) -> Reducer:
     def reduce(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-        if x.dtype.is_floating:
-            return function(x, axes, keep)
-        return wf.cast(function(wf.cast(x, wf.float64), axes, keep), x.dtype)
+        wide = wf.float32 if x.dtype.is_floating and x.dtype.size <= 4 else wf.float64
+        return wf.cast(function(wf.cast(x, wide), axes, keep), x.dtype)
 
     return reduce
 

@@ -87,20 +87,6 @@ def resize(
     return permuted(y if y.dtype is x.dtype else wf.saturate_cast(wf.round(y), x.dtype), order)
 
 
-@operator("Upsample", lazy=True)
-def upsample(
-    x: Tensor, scales: Tensor, *, mode: Literal["nearest", "linear"] = "nearest"
-) -> Tensor:
-    return resize(
-        x,
-        None,
-        scales,
-        mode=mode,
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
-
-
 def _targets(
     x: Tensor, axes: Ints, scales: Tensor, sizes: Tensor, policy: Policy
 ) -> list[tuple[int, float]]:
@@ -132,7 +118,7 @@ def _sources(size: int, count: int, scale: float, region: Tensor, mode: Coordina
         case "asymmetric":
             return places / scale
         case "align_corners":
-            return places * (size - 1) / (exact - 1) if count > 1 else places
+            return places * (size - 1) / (count - 1) if count > 1 else places
         case "tf_half_pixel_for_nn":
             return (places + 0.5) / scale
         case "pytorch_half_pixel" if count == 1:
@@ -141,7 +127,7 @@ def _sources(size: int, count: int, scale: float, region: Tensor, mode: Coordina
             return size / 2 * (1 - count / exact) + (places + 0.5) / scale - 0.5
         case "tf_crop_and_resize":
             start, end = map(float, region)
-            shares = places / (exact - 1) if count > 1 else places + 0.5
+            shares = places / (count - 1) if count > 1 else places + 0.5
             return (start + shares * (end - start)) * (size - 1)
     return (places + 0.5) / scale - 0.5
 
