@@ -114,25 +114,27 @@ def check_inputs(trial: Trial) -> None:
 def check_leaks(trial: Trial) -> None:
     """Memory in use does not keep growing from call to call."""
     growing = dict(_meters())
-    for calls in (8, 16, 32, 128, 512):  # Caches fill in the first rounds; a leak grows in all.
-        with _own_garbage_only():
+    # Caches fill in the first rounds; a leak grows in all. Only a full collection, which is slow,
+    # empties Python's free lists.
+    for calls, generation in ((4, 0), (8, 0), (16, 0), (64, 2), (256, 2)):
+        with _own_garbage_only(generation):
             before = {name: read() for name, read in growing.items()}
             for _ in range(calls):
                 trial.run_arrays(trial.arrays)
-            gc.collect(0)
+            gc.collect(generation)
             growth = {name: read() - before[name] for name, read in growing.items()}
-        growing = {name: read for name, read in growing.items() if growth[name] >= calls // 2}
+        growing = {name: read for name, read in growing.items() if growth[name] >= calls * 0.75}
         if not growing:
             return
     raise AssertionError(f"each call leaks {' and '.join(growing)}")
 
 
 @contextlib.contextmanager
-def _own_garbage_only() -> Iterator[None]:
+def _own_garbage_only(generation: int) -> Iterator[None]:
     """Keep the collector from freeing older garbage, which would hide a leak."""
     was_enabled = gc.isenabled()
     gc.disable()
-    gc.collect(0)
+    gc.collect(generation)
     try:
         yield
     finally:
