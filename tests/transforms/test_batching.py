@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+
+import weirflow as wf
 from derivatives import (
     POINT,
     PROGRAMS,
@@ -20,8 +22,6 @@ from derivatives import (
     with_custom_gradient,
     with_inner_gradient,
 )
-
-import weirflow as wf
 
 ROWS = np.array([POINT, [2.0, 2.0, 2.0], [0.8, 0.1, -0.2], [-0.05, 0.4, 0.02]])
 
@@ -131,7 +131,10 @@ def test_nests_broadcasting_and_maps_of_maps():
     assert found["none"] is None
     stacked = np.stack([ROWS, ROWS[::-1] * 0.5])
     close(strictly(strictly(counted))(stacked), [row_by_row(counted, x) for x in stacked])
-    close(wf.vectorized_map(strictly(until_large), stacked), [row_by_row(until_large, x) for x in stacked])
+    close(
+        wf.vectorized_map(strictly(until_large), stacked),
+        [row_by_row(until_large, x) for x in stacked],
+    )
 
 
 def test_shared_variable_gets_the_sum_through_a_custom_gradient():

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+
+import weirflow as wf
 from derivatives import (
     DIRECTION,
     POINT,
@@ -16,8 +18,6 @@ from derivatives import (
     slope_of,
     traced,
 )
-
-import weirflow as wf
 from weirflow.extend import ops
 
 Accumulator = wf.autodiff.ForwardAccumulator

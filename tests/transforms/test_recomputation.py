@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 import pytest
+
+import weirflow as wf
 from derivatives import (
     DIRECTION,
     POINT,
@@ -20,8 +22,6 @@ from derivatives import (
     until_large,
     with_custom_gradient,
 )
-
-import weirflow as wf
 
 
 def checkpointed(program):
@@ -86,7 +86,9 @@ def test_every_trip_count(checkpoints):
 
         return wf.grad(lambda x: repeat(count, step, x, **options))(np.float64(0.5))
 
-    plain, bounded = (traced(functools.partial(slope, o)) for o in ({}, {"checkpoints": checkpoints}))
+    plain, bounded = (
+        traced(functools.partial(slope, o)) for o in ({}, {"checkpoints": checkpoints})
+    )
     for count in map(wf.constant, [*range(32), 100, 101, 333]):
         close(bounded(count), plain(count), 1e-12)
 
@@ -185,3 +187,27 @@ def test_recompute_grad_keeps_one_block_at_a_time(mode):
 def test_bad_checkpoints(checkpoints, error):
     with pytest.raises(error, match="`checkpoints`"):
         repeat(1, lambda i, y: y, 1.0, checkpoints=checkpoints)
+
+
+def test_tensor_array_that_is_only_written_is_not_copied_into_checkpoints():
+    @traced
+    @wf.grad
+    def slope(x):
+        def step(i, state):
+            y = wf.sin(state[0])
+            return y, state[1].write(i, y)
+
+        state = x, wf.TensorArray(x.dtype, 10_000)
+        return wf.reduce_sum(repeat(10_000, step, state, checkpoints=100)[1].stack())
+
+    assert bytes_needed(slope, wf.ones([8])) < 10 * 320_000
+
+
+def test_gradients_survive_a_graph_def():
+    with wf.Graph().as_default() as graph:
+        x = wf.compat.v1.placeholder(wf.float64, [3], name="x")
+        wf.identity(slope_of(wf.recompute_grad(checkpointed(counted)))(x), name="slope")
+    with wf.Graph().as_default(), wf.compat.v1.Session() as session:
+        wf.import_graph_def(graph.as_graph_def(), name="")
+        found = session.run("slope:0", {"x:0": POINT})
+    close(found, slope_of(counted)(wf.constant(POINT)))

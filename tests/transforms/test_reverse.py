@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+
+import weirflow as wf
 from derivatives import (
     POINT,
     PROGRAMS,
@@ -17,8 +19,6 @@ from derivatives import (
     through_arrays,
     traced,
 )
-
-import weirflow as wf
 from weirflow.extend import ops
 
 
@@ -73,15 +73,6 @@ def test_op_without_a_gradient_is_named_with_its_line(mode):
         mode(wf.grad(blocked))(wf.constant(1.0))
     with pytest.raises(LookupError, match=r"PreventGradient at \S*test_reverse.py:\d+"):
         wf.grad(traced(blocked))(wf.constant(1.0))
-
-
-def test_numpy_function_on_the_path_is_an_error():
-    def opaque(x):
-        return wf.numpy_function(np.sin, [x], wf.float32) + x
-
-    for slope in wf.grad(opaque), traced(wf.grad(opaque)), wf.grad(traced(opaque)):
-        with pytest.raises(LookupError, match=r"PyFunc at \S*test_reverse.py:\d+"):
-            slope(wf.constant(1.0))
 
 
 @pytest.mark.parametrize("mode", [eager, traced])

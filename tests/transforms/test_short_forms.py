@@ -4,9 +4,9 @@ import contextlib
 
 import numpy as np
 import pytest
-from derivatives import POINT, close, eager, nested, traced
 
 import weirflow as wf
+from derivatives import POINT, close, eager, nested, traced
 
 
 def loss(parameters, x):
@@ -71,3 +71,12 @@ def test_compute_gradient_parts_complex_numbers():
     (theoretical,), (numerical,) = wf.test.compute_gradient(wf.square, [np.array([1 + 2j])])
     close(theoretical, [[2.0, -4.0], [4.0, 2.0]])
     close(numerical, theoretical)
+
+
+def test_autograph_reaches_the_function():
+    def cube(x):
+        return x * x * x if x > 0.0 else -x
+
+    x = wf.constant(2.0)
+    close(wf.function(wf.grad(wf.grad(wf.recompute_grad(cube))))(x), 12.0)
+    close(wf.function(lambda x: wf.jvp(cube, [x], [x])[1] + wf.vjp(cube, x)[1](x)[0])(x), 48.0)

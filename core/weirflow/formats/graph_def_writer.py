@@ -160,6 +160,8 @@ class _Writer:
             return self.add("Placeholder", name, (), dtype=attrs["dtype"], shape=())
         if node.type == "_CustomGradient":
             return self.add("IdentityN", name, inputs[: len(node.outputs)], T=attrs["Tout"])
+        if node.type == "_Recall":
+            return self.add("IdentityN", name, inputs, T=attrs["T"])
         if node.type == "_RunKey":
             wide = dtypes.int64
             bounds = [self.constant(name, bound, wide) for bound in (-(2**62), 2**62 - 1)]

@@ -204,10 +204,11 @@ def switch_case(
     `branch_fns` is a list of functions, or a dict or pairs whose keys count from 0.
     """
     entries = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
-    pairs = list(enumerate(entries)) if all(map(callable, entries)) else entries
+    pairs: list[Any] = list(enumerate(entries)) if all(map(callable, entries)) else entries
     if not pairs or sorted(key for key, _ in pairs) != list(range(len(pairs))):
         raise ValueError(f"switch_case{at(user_line())}: the branches' keys must be 0, 1, 2, ...")
-    functions = [dict(pairs)[key] for key in range(len(pairs))] + [default] * (default is not None)
+    functions: list[Any] = [dict(pairs)[key] for key in range(len(pairs))]
+    functions += [] if default is None else [default]
     _check_callable("switch_case", *functions)
     index = convert_to_tensor(branch_index)
     if not index.dtype.is_integer or index.dims not in ((), None):

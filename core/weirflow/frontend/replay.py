@@ -78,7 +78,7 @@ class Replay:
 
     def copies_of(self, nodes: Iterable[Operation]) -> list[Operation]:
         """The new nodes that do the work of these old ones."""
-        copies = []
+        copies: list[Operation] = []
         for node in nodes:
             results = [self.values.get(y) for y in node.outputs]
             copies += self._copies.get(node) or [y.op for y in results if type(y) is SymbolicTensor]

@@ -68,7 +68,9 @@ class GraphFunction:
         self._executable = self._executable or self._compile(None)
         return self._executable
 
-    def executable_for(self, inputs: Sequence[Tensor]) -> Callable[[Sequence[Tensor]], list[Tensor]]:
+    def executable_for(
+        self, inputs: Sequence[Tensor]
+    ) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         """The graph compiled for just these shapes, where that tells more than it knew."""
         kinds = [tensor._kind for tensor in inputs]
         if kinds == [x._kind for x in self.graph.inputs] or self._specialised >= _MOST_SPECIALISED:
@@ -89,7 +91,9 @@ class GraphFunction:
     def inline(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add its nodes to the current graph. Each result is a tensor of its own."""
         replay = Replay()
-        with current().graph.name_scope("_".join((self.graph.name or "call").replace(":", " ").split())):
+        with current().graph.name_scope(
+            "_".join((self.graph.name or "call").replace(":", " ").split())
+        ):
             replay.call(self.graph, inputs)
             return [ops.Identity(replay.value(tensor)) for tensor in self.outputs]
 

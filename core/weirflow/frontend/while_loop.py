@@ -125,9 +125,9 @@ class _Checker:
                 )
             if not are_compatible(tensor.dims, dims):
                 raise ValueError(
-                    f"while_loop{at(user_line())}: {label} {moment} with shape {show(tensor.dims)}, "
-                    f"but its shape invariant is {show(dims)}.\nPut None in the invariant for a "
-                    "size that changes, or leave the invariant out."
+                    f"while_loop{at(user_line())}: {label} {moment} with shape "
+                    f"{show(tensor.dims)}, but its shape invariant is {show(dims)}.\n"
+                    "Put None in the invariant for a size that changes, or leave the invariant out."
                 )
             is_proven = dims is None or common_dims(tensor.dims, dims) == dims
             state.append(tensor if is_proven else ops.EnsureShape(tensor, shape=dims))

@@ -53,7 +53,7 @@ class BackwardGraph(Graph):
                 )
         return self.take(self._fetched[tensor])
 
-    def add_node(self, definition: Any, inputs: Sequence[Tensor], *rest: Any) -> Operation:  # type: ignore[override]
+    def add_node(self, definition: Any, inputs: Sequence[Tensor], *rest: Any) -> Operation:
         """To ask for a forward tensor's shape saves that shape, and not the tensor."""
         if definition.name in _MEASURES and len(inputs) == 1:
             (tensor,) = inputs

@@ -72,7 +72,7 @@ class IndexedSlices(PartialGradient, Operand):
 
     @classmethod
     def _compose(cls, context: Any, components: Sequence[Any]) -> IndexedSlices:
-        slices = cls.__new__(cls)  # A session puts arrays here.
+        slices: Any = cls.__new__(cls)  # A session puts arrays here.
         slices.values, slices.indices, slices.dense_shape = (*components, None)[:3]
         return slices
 

@@ -20,7 +20,13 @@ from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Node
 from weirflow.runtime.dispatch import current
 from weirflow.transforms.activity import Activity, Entry, Step, carries_gradient
-from weirflow.transforms.cotangents import IndexedSlices, PartialGradient, cotangent_kind, dense, zeros_like
+from weirflow.transforms.cotangents import (
+    IndexedSlices,
+    PartialGradient,
+    cotangent_kind,
+    dense,
+    zeros_like,
+)
 
 
 class NoGradient(NotFoundError, LookupError):

@@ -56,7 +56,8 @@ class Tangents:
                 if isinstance(error := self._get(tensor.op.outputs[0]), NoGradient):
                     return error
                 found = self._get(inner)
-                return saved_output(tensor.op, found) if isinstance(found, Tensor) else found
+                is_tangent = isinstance(found, SymbolicTensor)
+                return saved_output(tensor.op, found) if is_tangent else found
         return None
 
     def _follow(self, copies: Mapping[SymbolicTensor, Tensor]) -> None:
@@ -84,7 +85,7 @@ class Tangents:
         tangents = self._of_inputs(step)
         errors = [tangent for tangent in tangents if isinstance(tangent, NoGradient)]
         if errors or not any(tangent is not None for tangent in tangents):
-            found = errors[:1] * len(outputs)
+            found: Sequence[Any] = errors[:1] * len(outputs)
         else:
             with working_in(current().graph, self._before()):
                 try:

@@ -13,7 +13,9 @@ from weirflow.runtime import allocator
 from weirflow_tools.benchmarks.timing import fastest
 
 COUNTS = [10_000, 100_000, 1_000_000]
-MOST_GROWTH = 2  # Of the time for each step, from the shortest loop to the longest.
+# Of the time for each step, from the shortest loop to the longest. Quadratic time would make it
+# 100. It is above 1 because only the longest loop's history needs fresh pages from the system.
+MOST_GROWTH = 3
 MOST_MEGABYTES = 100
 MOST_SLOWDOWN = 3
 

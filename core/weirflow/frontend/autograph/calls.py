@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 from typing import Any
@@ -21,7 +22,7 @@ _RANDOM_MODULES = ("random", "numpy.random")
 # Our functions that trace the functions they are given.
 _TRACING = {
     *("cond", "case", "switch_case", "while_loop", "map_fn", "scan", "foldl", "foldr"),
-    *("vectorized_map", "map_structure"),
+    *("vectorized_map", "map_structure", "jvp", "vjp"),
 }
 
 
@@ -66,7 +67,7 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _ours(function: FunctionType) -> Callable[..., Any]:
     wrapped = getattr(function, "__wrapped__", None)
-    if _is_users(wrapped) and function.__closure__:
+    if wrapped and _is_users(inspect.unwrap(wrapped)) and function.__closure__:
         return _rewrapped(function, wrapped)
     return functools.partial(_call_ours, function)
 

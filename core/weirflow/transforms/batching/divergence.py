@@ -61,7 +61,7 @@ def emit_divergent_if(batching: Batching, node: Operation, selector: Tensor) -> 
 
     for number, branch in enumerate(node.subgraphs):
         mask = ops.Equal(choice, number) if number < last else (choice < 0) | (choice >= last)
-        either = [results.copy, functools.partial(run, branch, mask, results)]
+        either: list[Any] = [results.copy, functools.partial(run, branch, mask, results)]
         results = add_if(ops.Any(mask, 0), either, node.name)
     return results
 

@@ -36,7 +36,7 @@ def lane_count(batched: Tensor) -> Tensor:
     return ops.Shape(batched)[0] if size is None else convert_to_tensor(size, dtypes.int32)
 
 
-def after(first: Tensor, shape: Tensor) -> Tensor:
+def after(first: Tensor, shape: Tensor | Sequence[int]) -> Tensor:
     """A shape with one more size in front."""
     return ops.ConcatV2([ops.Pack([first]), shape], 0)
 
