@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,9 +21,29 @@ from weirflow.runtime.dispatch import EagerCall, current
 from weirflow.runtime.kernel import Kernel
 from weirflow.runtime.values import EagerTensor
 
+Made = TypeVar("Made")
 _MOST_CACHED = 256
 
 
+def _remembered(make: Callable[[Op, Attrs], Made]) -> Callable[[Op, Attrs], Made]:
+    """Keep the results on the op, unless an attribute could keep something large alive."""
+
+    @functools.wraps(make)
+    def find(op: Op, attrs: Attrs) -> Made:
+        if not op.signature.has_plain_attrs:
+            return make(op, attrs)
+        key = (make, *attrs.items())
+        if (made := op._bound.get(key)) is None:
+            made = make(op, attrs)
+            if len(op._bound) >= _MOST_CACHED:
+                op._bound.clear()
+            op._bound[key] = made
+        return made
+
+    return find
+
+
+@_remembered
 def bind_kernel(op: Op, attrs: Attrs) -> Kernel | None:
     """The op's best CPU kernel for these attributes, if it has one."""
     best = op._find_kernel(attrs)
@@ -37,20 +58,12 @@ def bind_kernel(op: Op, attrs: Attrs) -> Kernel | None:
     return Kernel(best.code, fallback, configured, outputs)
 
 
+@_remembered
 def eager_call(op: Op, attrs: Attrs) -> EagerCall | None:
     """The op with these attributes as a function of eager tensors, if it has a kernel."""
-    is_plain = all(kind.kind not in ("object", "tensor") for kind in op.signature.attrs.values())
-    key = tuple(attrs.items()) if is_plain else None
-    if (call := op._eager_calls.get(key)) is not None:
-        return call
     if (kernel := bind_kernel(op, attrs)) is None:
         return None
-    call = EagerCall(op, kernel, dict(attrs), op.signature.input_dtypes(attrs))
-    if is_plain:
-        if len(op._eager_calls) >= _MOST_CACHED:
-            op._eager_calls.clear()
-        op._eager_calls[key] = call
-    return call
+    return EagerCall(op, kernel, dict(attrs), op.signature.input_dtypes(attrs))
 
 
 def named_attributes(function: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:

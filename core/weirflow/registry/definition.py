@@ -14,7 +14,7 @@ from weirflow.ir.tensor import Tensor
 from weirflow.registry import catalog
 from weirflow.registry.kernels import Attrs, KernelDefinition
 from weirflow.registry.signature import Signature
-from weirflow.runtime.dispatch import Dispatcher, EagerCall, on_first_call
+from weirflow.runtime.dispatch import Dispatcher, on_first_call
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -91,7 +91,7 @@ class Op(Dispatcher):
         self._kernels: list[KernelDefinition] = []
         self._rules: dict[str, Callable[..., Any]] = {}
         self._rule_packages: dict[str, str] = {}
-        self._eager_calls: dict[Any, EagerCall] = {}  # By attributes.
+        self._bound: dict[Any, Any] = {}  # What `binding` has made of it, by attributes.
         self._expression: Any = None  # Set by `elementwise`.
 
     @overload
@@ -197,7 +197,7 @@ class Op(Dispatcher):
 
     def _add(self, kernel: KernelDefinition) -> None:
         self._kernels.append(kernel)
-        self._eager_calls.clear()
+        self._bound.clear()
         self._forget_calls()
 
     def _find_kernel(self, attrs: Attrs, device: str = "CPU") -> KernelDefinition | None:

@@ -127,11 +127,14 @@ class Signature:
             if name
         }
         self.has_one_output = len(self.outputs) == 1 and not self.outputs[0].is_list
+        self.has_plain_attrs = all(x.kind not in ("object", "tensor") for x in self.attrs.values())
         used = {name for out in self.outputs for name in (out.type_attr, out.length_attr) if name}
         if unknown := (used | set(self.types)) - set(self.attrs) - set(self.inferred):
             raise ValueError(f"{self.text!r} does not declare the attributes {sorted(unknown)}.")
 
     def output_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        if self.has_one_output:
+            return [self.outputs[0].dtype or attrs[self.outputs[0].type_attr or ""]]
         return [dtype for output in self.outputs for dtype in output.dtypes(attrs)]
 
     def input_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:

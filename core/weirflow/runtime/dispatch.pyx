@@ -188,9 +188,7 @@ cdef class Dispatcher:
         self.signature = signature
         self.list_inputs = bytes([argument.is_list for argument in signature.inputs])
         self.has_one_output = signature.has_one_output
-        self.is_cacheable = all(
-            [attribute.kind not in ("object", "tensor") for attribute in signature.attrs.values()]
-        )
+        self.is_cacheable = signature.has_plain_attrs
         self.calls = {}
 
     def _forget_calls(self):

@@ -1,0 +1,1 @@
+"""weirflow beside TensorFlow, XLA, JAX and PyTorch, on the same work."""

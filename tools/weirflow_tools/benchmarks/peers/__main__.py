@@ -1,0 +1,77 @@
+"""Times each workload on each runtime, in a fresh process, and compares their results.
+
+    python -m weirflow_tools.benchmarks.peers [WORKLOAD ...] --peer-python PEERS/bin/python
+
+"warm" is the median call once it has settled. "cold" runs from before the runtime's import to the
+first result. Each is the best of the rounds. The lead is the fastest peer's time over weirflow's.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from weirflow_tools.benchmarks.peers.runtimes import RUNTIMES
+from weirflow_tools.benchmarks.peers.workloads import WORKLOADS
+
+PEERS = [name for name in RUNTIMES if name != "weirflow"]
+
+
+def measure(python: str, runtime: str, workload: str) -> dict[str, Any] | None:
+    command = [python, str(Path(__file__).with_name("worker.py")), runtime, workload]
+    child = subprocess.run(command, capture_output=True, text=True, check=False)
+    if child.returncode:
+        print(f"{workload} on {runtime}:", *child.stderr.splitlines()[-1:], file=sys.stderr)
+        return None
+    return dict(json.loads(child.stdout.splitlines()[-1]))
+
+
+def best_times(workload: str, options: argparse.Namespace) -> dict[str, float]:
+    """The time of each runtime that gives weirflow's results."""
+    best: dict[str, float] = {}
+    expected = None
+    for runtime in ["weirflow", *options.peers] * options.rounds:
+        python = sys.executable if runtime == "weirflow" else options.peer_python
+        if (run := measure(python, runtime, workload)) is None:
+            continue
+        expected = expected or run["norms"]
+        if all(
+            math.isclose(*pair, rel_tol=2e-3) for pair in zip(run["norms"], expected, strict=True)
+        ):
+            best[runtime] = min(run[options.figure], best.get(runtime, math.inf))
+        else:
+            print(f"{workload}: the results of {runtime} differ", file=sys.stderr)
+    return best
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
+    parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--figure", choices=["warm", "cold"], default="warm")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}")
+    columns, leads = [*options.peers, "weirflow"], []
+    print(f"| {options.figure}, ms | {' | '.join(columns)} | lead |")
+    print("| --- |" + " ---: |" * (len(columns) + 1))
+    for workload in options.workloads or WORKLOADS:
+        best = best_times(workload, options)
+        cells = [f"{best[name] * 1e3:.3g}" if name in best else "-" for name in columns]
+        rivals = [best[name] for name in options.peers if name in best]
+        leads.append(min(rivals) / best["weirflow"] if rivals and "weirflow" in best else math.nan)
+        print(f"| `{workload}` | {' | '.join(cells)} | {leads[-1]:.2f}× |", flush=True)
+    print(f"\nGeometric mean of the leads: {statistics.geometric_mean(leads):.2f}×")
+
+
+main()
