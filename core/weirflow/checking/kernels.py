@@ -114,14 +114,12 @@ def check_inputs(trial: Trial) -> None:
 def check_leaks(trial: Trial) -> None:
     """Memory in use does not keep growing from call to call."""
     growing = dict(_meters())
-    # Caches fill in the first rounds; a leak grows in all. Only a full collection, which is slow,
-    # empties Python's free lists.
-    for calls, generation in ((4, 0), (8, 0), (16, 0), (64, 2), (256, 2)):
-        with _own_garbage_only(generation):
+    for calls in (4, 8, 16, 64, 256):  # Caches fill in the first rounds; a leak grows in all.
+        with _own_garbage_only():
             before = {name: read() for name, read in growing.items()}
             for _ in range(calls):
                 trial.run_arrays(trial.arrays)
-            gc.collect(generation)
+            gc.collect()
             growth = {name: read() - before[name] for name, read in growing.items()}
         growing = {name: read for name, read in growing.items() if growth[name] >= calls * 0.75}
         if not growing:
@@ -130,16 +128,15 @@ def check_leaks(trial: Trial) -> None:
 
 
 @contextlib.contextmanager
-def _own_garbage_only(generation: int) -> Iterator[None]:
-    """Keep the collector from freeing older garbage, which would hide a leak."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    gc.collect(generation)
+def _own_garbage_only() -> Iterator[None]:
+    """Hide older objects from the collector: freeing them would mask a leak, and walking them is
+    slow. Collections must still be full ones, since only those empty Python's free lists."""
+    gc.freeze()
     try:
+        gc.collect()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.unfreeze()
 
 
 class _MallocInfo(ctypes.Structure):
