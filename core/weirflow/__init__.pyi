@@ -14,9 +14,10 @@ from weirflow import linalg as linalg
 from weirflow import math as math
 from weirflow import nest as nest
 from weirflow import nn as nn
-from weirflow import optimizers as optimizers
 from weirflow import onnx as onnx
+from weirflow import optimizers as optimizers
 from weirflow import random as random
+from weirflow import saved_model as saved_model
 from weirflow import signal as signal
 from weirflow import strings as strings
 from weirflow import test as test

@@ -9,7 +9,7 @@ from typing import Any
 from weirflow.formats.errors import InvalidGraphError, UnknownOpError
 from weirflow.formats.functions import Library
 from weirflow.formats.messages import is_message
-from weirflow.formats.node_builder import Built, NodeBuilder, Source
+from weirflow.formats.node_builder import Built, NodeBuilder, Source, op_defaults
 from weirflow.formats.node_order import Entry, in_order, node_name
 from weirflow.formats.summary import missing_ops
 from weirflow.frontend.conversion import convert_to_tensor
@@ -58,11 +58,7 @@ def import_graph_def(
         with contextlib.suppress(UnimplementedError):  # What cannot be raised is imported as it is.
             return _import_raised(graph_def, mapped, wanted, name, producer_op_list)
     entries = in_order(graph_def.node)
-    defaults = {
-        (op.name, attribute.name): attribute.default_value.SerializeToString()
-        for op in (producer_op_list.op if producer_op_list else ())
-        for attribute in op.attr
-    }
+    defaults = op_defaults(producer_op_list)
     source = Source(Library(graph_def.library), graph_def.versions.producer, defaults, {})
     with (
         graph.as_default(),

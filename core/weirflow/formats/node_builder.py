@@ -40,6 +40,15 @@ class Source(NamedTuple):
     handles: dict[Any, Tensor]  # See `old_ops`.
 
 
+def op_defaults(op_list: Any) -> dict[tuple[str, str], bytes]:
+    """The `defaults` of a Source, from the writer's OpList if there is one."""
+    return {
+        (op.name, attribute.name): attribute.default_value.SerializeToString()
+        for op in (op_list.op if op_list else ())
+        for attribute in op.attr
+    }
+
+
 class Built(NamedTuple):
     """What a NodeDef became. Waiting for it means waiting for `nodes`."""
 
@@ -158,7 +167,7 @@ class NodeBuilder:
     ) -> dict[str, Any]:
         signature = definition.signature
         attrs = read_attrs(messages, signature)
-        _fit_inputs(signature, attrs, inputs)
+        fit_inputs(signature, attrs, inputs)
         for name, attribute in signature.attrs.items():
             if attribute.kind == "tensor" and name in messages and not attribute.is_list:
                 attrs[name] = from_numpy(attrs[name])
@@ -188,23 +197,28 @@ class NodeBuilder:
         library, start = self.source.library, len(self.graph.nodes)
         with self.graph.name_scope(f"{self.full_name(entry)}/"):
             if entry.op in FUNCTIONAL_OPS:
-                outputs = FUNCTIONAL_OPS[entry.op](library, self._inline, attrs, inputs)
+                outputs = FUNCTIONAL_OPS[entry.op](library, self.inline, attrs, inputs)
                 names = ["output"] * len(outputs)
             else:
                 function = NameAttrList(name=entry.op)
                 for key, value in attrs.items():
                     function.attr[key].ParseFromString(value.SerializeToString())
-                outputs = self._inline(function, inputs)
+                outputs = self.inline(function, inputs)
                 names = [each.name for each in library.find(entry.op).signature.output_arg]
         effects = [node for node in self.graph.nodes[start:] if node.is_stateful]
         return Built(outputs, [*effects, *self.graph._controls], names)
 
-    def _inline(self, reference: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
+    def for_body(self, bindings: Mapping[str, Any]) -> NodeBuilder:
+        """The builder for the nodes of a function that is called here."""
+        return NodeBuilder(self.source, bindings)
+
+    def inline(self, reference: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """The results of the function that a NameAttrList names."""
         function = self.source.library.find(reference.name)
         signature = function.signature
         bindings = {each.name: each.default_value for each in signature.attr}
         bindings |= {k: self._bindings.get(v.placeholder, v) for k, v in reference.attr.items()}
-        body = NodeBuilder(self.source, bindings)
+        body = self.for_body(bindings)
         try:
             if len(arguments) != len(signature.input_arg):
                 raise ValueError(
@@ -229,7 +243,7 @@ def _named_outputs(built: Built, name: str) -> Sequence[Tensor]:
     return [y for y, own in zip(built.outputs, names, strict=True) if own == name]
 
 
-def _fit_inputs(signature: Signature, attrs: dict[str, Any], inputs: Sequence[Tensor]) -> None:
+def fit_inputs(signature: Signature, attrs: dict[str, Any], inputs: Sequence[Tensor]) -> None:
     """Check the inputs' number and dtypes, and fill in the attributes that follow from them."""
     lists = [argument for argument in signature.inputs if argument.is_list]
     share = max(len(inputs) - len(signature.inputs) + len(lists), 0) // (len(lists) or 1)

@@ -76,5 +76,14 @@ class Module:
         return own + [x for child in own if isinstance(child, Module) for x in child._members(seen)]
 
 
+class Namespace(Module):
+    """A module whose attributes may have any name, even that of a property such as `variables`."""
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__(self, "__dict__")
+        is_shadowed = name in own and isinstance(getattr(Module, name, None), property)
+        return own[name] if is_shadowed else object.__getattribute__(self, name)
+
+
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()

@@ -9,7 +9,7 @@ from typing import Any
 from weirflow.formats.files import make_folder
 from weirflow.formats.tensor_files import TensorFile, write_tensor_file
 from weirflow.frontend import nest
-from weirflow.frontend.module import Module
+from weirflow.frontend.module import Module, Namespace
 from weirflow.frontend.scopes import working_in
 from weirflow.frontend.variables import Variable
 from weirflow.ir import dtypes
@@ -42,7 +42,7 @@ def _session(options: Any) -> Any:
     return get_default_session()
 
 
-class Checkpoint(Module):
+class Checkpoint(Namespace):
     """Saves and restores the variables that its attributes reach, by their paths.
 
     Each keyword is a variable, a module, an optimiser, a random generator, or a nest of those.
@@ -63,12 +63,6 @@ class Checkpoint(Module):
         vars(self).update(kwargs, _root=root)
         with working_in(None):
             self.save_counter = Variable(0, False, name="save_counter", dtype=dtypes.int64)
-
-    def __getattribute__(self, name: str) -> Any:
-        """A keyword such as `variables` or `name` goes before the module's property."""
-        own = object.__getattribute__(self, "__dict__")
-        is_property = isinstance(getattr(Module, name, None), property)
-        return own[name] if is_property and name in own else object.__getattribute__(self, name)
 
     def _saved_children(self) -> dict[str, Any]:
         own = dict(vars(self))
