@@ -236,3 +236,8 @@ def test_hessians(program):
         y = program(x) * [1.0, -2.0, 0.5] + linear
         found = session.run(wf.hessians(y, [x, linear]), {x: POINT})
     close(found, [by_differences(slope_of(program)), np.zeros((3, 3))], 1e-5)
+
+
+def test_eager_jacobian_of_a_traced_callback():
+    program = traced(lambda x: wf.reshape(wf.py_function(wf.square, [x], x.dtype), [20]))
+    close(jacobian_of(program)(wf.ones([20])), 2 * np.eye(20))

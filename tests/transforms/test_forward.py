@@ -18,6 +18,7 @@ from derivatives import (
     slope_of,
     traced,
 )
+from v1_graphs import Builder
 from weirflow.extend import ops
 
 Accumulator = wf.autodiff.ForwardAccumulator
@@ -170,3 +171,29 @@ def test_bad_tangents():
         Accumulator([x, x + 1.0], [x])
     with pytest.raises(ValueError, match="twice"):
         Accumulator([x, x], [x, x])
+
+
+def test_accumulator_made_outside_the_trace_that_opens_it():
+    weight = wf.Variable(3.0)
+    forward = Accumulator(weight, 1.0)
+
+    @traced
+    def tangent():
+        with forward:
+            return forward.jvp(weight * weight)
+
+    close(tangent(), 6.0)
+
+
+def test_tapes_and_accumulators_through_a_loop_of_primitives():
+    g = Builder()
+    factor = g.op("Placeholder", name="x", dtype=wf.float64, shape=[])
+    (power,) = g.repeat(g.const(np.int32(3)), lambda i, y: [g.op("Mul", y, factor)], [g.const(1.0)])
+    with wf.Graph().as_default(), wf.compat.v1.Session() as session:
+        x = wf.constant(2.0, wf.float64)
+        with Accumulator(x, 1.0) as forward, wf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            (y,) = wf.import_graph_def(g.graph_def, {"x:0": x}, [f"{power}:0"])
+        assert y.op.type == "Exit"
+        found = [forward.jvp(y), tape.gradient(y, x), tape.jacobian(y, x), *wf.hessians(y, x)]
+        close(session.run(found), [12.0] * 4)

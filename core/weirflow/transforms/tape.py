@@ -68,6 +68,11 @@ def _filled(found: Sequence[Any], sources: Sequence[Tensor], unconnected: Any) -
     ]
 
 
+def is_v1_op(name: str) -> bool:
+    """Whether ops of this name must be raised to If, While and lists to be differentiated."""
+    return name in PRIMITIVES or name.startswith("TensorArray")
+
+
 class Recording(NamedTuple):
     """Steps to differentiate, for those of the `sources` that were `watched`."""
 
@@ -79,6 +84,22 @@ class Recording(NamedTuple):
     def scope(self) -> contextlib.AbstractContextManager[None]:
         """Where the gradient's ops go."""
         return working_in(current().graph or self.graph, current().recorders)
+
+    def raised(self, targets: list[Any]) -> tuple[Recording, list[Any]]:
+        """The recording and targets to use. A loop of primitives has an edge that points back,
+        which no tape sees, so its steps are taken from the graph."""
+        if self.graph is None or not any(is_v1_op(step.definition.name) for step in self.steps):
+            return self, targets
+        from weirflow.transforms.raising import differentiable_view
+
+        targets = differentiable_view(
+            [self.graph.take(convert_to_tensor(y)) for y in targets], self.watched
+        )
+        sources, watched = (
+            [self.graph._substitutes.get(x, x) for x in each]
+            for each in (self.sources, self.watched)
+        )
+        return Recording(self.graph, ancestors(targets), sources, watched), targets
 
     def pull_back(self, seeds: Sequence[tuple[Tensor, Tensor]]) -> list[Any]:
         """Each source's gradient, or None, given a cotangent for each of some tensors."""
@@ -195,7 +216,8 @@ class GradientTape:
         recording = self._use("gradient", nest.flatten(sources))
         given = None if output_gradients is None else nest.flatten(output_gradients)
         with recording.scope():
-            found = recording.pull_back(_seeds(nest.flatten(target), given))
+            recording, targets = recording.raised(nest.flatten(target))
+            found = recording.pull_back(_seeds(targets, given))
             results = _filled(found, recording.sources, unconnected_gradients)
         return nest.pack_sequence_as(sources, results)
 
@@ -266,7 +288,7 @@ def gradients(
         stops = [as_source(x, "gradients") for x in _listed(stop_gradients or [])]
         targets = [graph.take(y) for y in ys]
         steps = ancestors(targets)
-        if any(node.type in PRIMITIVES or node.type.startswith("TensorArray") for node in steps):
+        if any(is_v1_op(node.type) for node in steps):
             from weirflow.transforms.raising import differentiable_view
 
             targets = differentiable_view(targets, [*sources, *stops])
