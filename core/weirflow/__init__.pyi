@@ -6,6 +6,7 @@ from weirflow import config as config
 from weirflow import debugging as debugging
 from weirflow import dtypes as dtypes
 from weirflow import errors as errors
+from weirflow import experimental as experimental
 from weirflow import extend as extend
 from weirflow import graph_util as graph_util
 from weirflow import image as image

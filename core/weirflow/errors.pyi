@@ -13,6 +13,7 @@ from weirflow.ir.errors import OperatorNotAllowedInGraphError as OperatorNotAllo
 from weirflow.ir.errors import OutOfRangeError as OutOfRangeError
 from weirflow.ir.errors import PermissionDeniedError as PermissionDeniedError
 from weirflow.ir.errors import ResourceExhaustedError as ResourceExhaustedError
+from weirflow.ir.errors import UnauthenticatedError as UnauthenticatedError
 from weirflow.ir.errors import UnavailableError as UnavailableError
 from weirflow.ir.errors import UnimplementedError as UnimplementedError
 from weirflow.ir.errors import UnknownError as UnknownError

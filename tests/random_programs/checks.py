@@ -209,8 +209,6 @@ def check_derivatives(subject, order):
     oracle = check_tiers(subject, reverse, f"reverse mode of order {order}", assert_close)
     with _checking(f"finite differences of order {order}"):
         derivatives.check_differences(reverse, oracle)
-    if not hasattr(wf, "autodiff"):
-        return
     with _checking(f"forward mode of order {order}"):
         _compare(assert_close, subject.traced(forward, "plan", True), oracle)
     if not subject.has_draws:

@@ -109,7 +109,7 @@ _SMOOTH = {
         "(<rows> + <vector>)",
         "(<rows> @ wf.tanh(<matrix>))",
         "wf.identity(<matrix>)",
-        "wf.boolean_mask(<matrix>, <longs> % 2 == 0)",
+        "wf.boolean_mask(<matrix>, wf.reshape(<longs> % 2 == 0, [3]))",
     ],
     "int": [
         "wf.constant(2)",

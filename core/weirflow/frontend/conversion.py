@@ -112,9 +112,3 @@ def _filled(tensor: EagerTensor, shape: Any) -> EagerTensor:
 def _placed(value: EagerTensor, name: str | None) -> Tensor:
     graph = current().graph
     return value if graph is None else graph.add_constant(value, name)
-
-
-def from_dlpack(source: Any) -> Tensor:
-    """A tensor that shares memory with an array of any library that speaks DLPack. The caller
-    promises not to change that memory while the tensor lives."""
-    return _placed(values.from_numpy(np.from_dlpack(source), borrow=True), None)

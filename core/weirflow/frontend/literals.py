@@ -43,6 +43,8 @@ def _as_array(value: Any) -> tuple[np.ndarray, bool]:
         return np.array(value.as_list(), np.int32), True
     try:
         array = np.asarray(value)
+    except UnicodeError:  # Text, and bytes that are not ASCII.
+        array = np.array(value, object)
     except ValueError:
         raise ValueError(
             f"Cannot convert {reprlib.repr(value)} to a tensor: its rows differ in length."

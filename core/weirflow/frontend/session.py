@@ -131,7 +131,8 @@ class Session:
         try:
             yield self
         finally:
-            _defaults.sessions.remove(self)
+            sessions = _defaults.sessions  # An interactive one may be closed out of turn.
+            del sessions[~sessions[::-1].index(self)]
 
     def __enter__(self) -> Session:
         _defaults.blocks.append(block := contextlib.ExitStack())

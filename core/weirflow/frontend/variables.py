@@ -16,7 +16,7 @@ from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, 
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.origin import at, user_line
-from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, merge_dims
+from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, is_known, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
@@ -60,8 +60,9 @@ class _AwaitedHandle:
 class Variable(Operand):
     """A tensor that can be assigned. Wherever a tensor is needed, it is read.
 
-    Its dtype is fixed. So is its shape, unless `shape` leaves some of it unknown. Each update is
-    atomic. In a session's graph, `initializer` must be run first.
+    Its dtype is fixed. So is its shape, unless `shape` leaves some of it unknown. Assigning, adding
+    and subtracting are atomic, of the whole and at indices; `x[a:b].assign` rewrites the whole. In
+    a session's graph, `initializer` must be run first.
     """
 
     handle: Tensor = _AwaitedHandle()  # type: ignore[assignment]
@@ -282,7 +283,11 @@ class Variable(Operand):
         if how in ("Update", "Add", "Sub") and self.dtype.name != "string":
             return self._update(ops._ScatterVariable, indices, updates, mode=how.lower(), name=name)
         op = getattr(ops, f"{'_' if how in ('Mul', 'Div') else ''}TensorScatter{how}")
-        return self.assign(op(self, indices, updates), name=name)
+        changed = op(self, indices, updates)
+        if self.dtype.name == "string":
+            return self.assign(changed, name=name)
+        # Only those parts are written back, since other threads may be updating the rest.
+        return self._scatter("Update", indices, ops.GatherNd(changed, indices), name)
 
     def _scatter_rows(self, how: str, rows: Any, name: str | None) -> Any:
         if not isinstance(rows, IndexedSlices):
@@ -368,12 +373,26 @@ for _how in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
     _add_scatter_methods(_how)
 
 
+def _assign_at(variable: Variable, begin: Any, depth: int, value: Any, name: str | None) -> Any:
+    """`variable[i, j].assign(value)`, atomically and at the cost of that part alone."""
+    index, value, dims = convert_to_tensor(begin), variable._own(value), variable.dims or ()
+    shape = np.array(dims) if is_known(dims) else ops.Shape(variable)
+    if not is_known(value.dims) or value.dims != dims[depth:]:
+        value = ops.BroadcastTo(value, shape[depth:])
+    from_end = index + ops.Cast(shape[:depth], DstT=index.dtype)
+    return variable._scatter("Update", ops.SelectV2(index < 0, from_end, index), value, name)
+
+
 def _assignable_slice(variable: Variable, key: Any) -> Tensor:
     """`variable[key]`: a tensor that also has `assign`."""
     from weirflow.frontend.indexing import slice_arguments
 
     def assign(value: Any, name: str | None = None) -> Any:
         begin, end, strides, masks = slice_arguments(key)
+        rank, is_plain = variable.ndim, variable.dtype.name != "string"
+        depth = len(key) if isinstance(key, tuple) else 1
+        if rank and is_plain and masks == {"shrink_axis_mask": (1 << depth) - 1}:
+            return _assign_at(variable, begin, depth, value, name)
         changed = ops.TensorStridedSliceUpdate(variable, begin, end, strides, value, **masks)
         return variable.assign(changed, name=name)
 

@@ -112,6 +112,12 @@ class DataLossError(OpError):
     error_code = 15
 
 
+class UnauthenticatedError(OpError):
+    """The caller has not shown who it is."""
+
+    error_code = 16
+
+
 BY_CODE = {kind.error_code: kind for kind in OpError.__subclasses__()}
 
 

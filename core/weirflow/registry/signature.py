@@ -114,6 +114,11 @@ class Signature:
             self.outputs = tuple(_argument(node) for node in results.args.args)
             pairs = zip(call.args.kwonlyargs, call.args.kw_defaults, strict=True)
             self.attrs = {node.arg: _attribute(node, default) for node, default in pairs}
+            if call.args.defaults:
+                raise ValueError("inputs have no defaults, and attributes come after a `*`")
+            names = [node.arg for node in (*call.args.args, *call.args.kwonlyargs)]
+            if len(set(names)) < len(names):
+                raise ValueError("each input and attribute needs a name of its own")
         except (SyntaxError, TypeError, ValueError) as error:
             raise ValueError(f"Cannot read the op signature {self.text!r}: {error}") from None
         self.types = {name: tuple(map(as_dtype, allowed)) for name, allowed in types.items()}

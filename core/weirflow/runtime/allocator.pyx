@@ -149,6 +149,10 @@ def reset_peak():
 
 
 def refuse_after(int64_t grants):
-    """Make one allocation fail, after this many more; -1 for none. It tests the unwinding."""
+    """Make one allocation fail, after this many more; -1 for none. It tests the unwinding.
+
+    Returns what was left of the previous count, which is -1 if that failure has happened.
+    """
     global grants_left
-    grants_left = grants
+    grants_left, grants = grants, grants_left
+    return grants

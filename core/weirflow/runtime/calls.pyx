@@ -14,7 +14,7 @@ from weirflow.runtime.tensor cimport (
     mutable_data, resize, retain, view
 )
 from weirflow.runtime.values cimport Value, check, new_value
-from weirflow.runtime.workspace cimport hold
+from weirflow.runtime.workspace cimport check_deadline, hold
 
 
 cdef void drop_prepared(Prepared* prepared) noexcept nogil:
@@ -234,4 +234,4 @@ cdef int run_python(Call* call) noexcept with gil:
                 return status
     except BaseException as error:
         return hold(call.workspace, error)
-    return WF_OK
+    return check_deadline(call.workspace)  # No estimate says how long Python takes.

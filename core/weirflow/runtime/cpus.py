@@ -23,7 +23,7 @@ def quotas(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") 
     """The CPU quota, in cores, of each control group (v1 or v2) that holds this process."""
     folders = {""}
     for line in _read(membership).splitlines():
-        parts = line.split(":", 2)[-1].split("/")
+        parts = line.split(":", 2)[-1].rstrip("/").split("/")
         folders |= {"/".join(parts[:depth]) for depth in range(1, len(parts) + 1)}
     for folder in folders:
         old = f"{root}/cpu{folder}/cpu.cfs_"
@@ -31,7 +31,7 @@ def quotas(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") 
             f"{old}period_us"
         )
         match limit.split():
-            case [quota, period] if quota.isdecimal() and period.isdecimal():
+            case [quota, period] if quota.isdecimal() and period.isdecimal() and int(period):
                 yield max(1, math.ceil(int(quota) / int(period)))
 
 

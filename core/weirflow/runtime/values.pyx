@@ -211,7 +211,10 @@ cdef int from_array(Tensor* tensor, object array, bint borrow) except -1:
         array = array.astype(descriptor(number), copy=False)  # To this machine's byte order.
         NUMBERS[array.dtype] = number
     if not cnp.PyArray_ISCARRAY_RO(array):
-        array = np.array(array, order="C")
+        try:
+            array = np.array(array, order="C")
+        except MemoryError:  # A broadcast view may stand for any amount.
+            check(WF_RESOURCE_EXHAUSTED)
     check(resize(tensor, number, cnp.PyArray_NDIM(array), <int64_t*>cnp.PyArray_DIMS(array)))
     if tensor.dtype == WF_STRING:
         return check(adopt(tensor, array, cnp.PyArray_DATA(array), False))

@@ -7,6 +7,8 @@ cdef struct Cell:  # The payload of a resource tensor.
     int64_t lock  # a spin lock over `value`; its holder never waits for the GIL
     Tensor value  # its dtype is 0 until it is first assigned
     char name[96]
+    Cell* older  # All cells are in one ring, so that a fork can wait for their updates.
+    Cell* newer
 
 
 cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil  # NULL without memory

@@ -16,7 +16,7 @@ from weirflow.runtime.abi cimport (
 from weirflow.runtime.context cimport Call
 from weirflow.runtime.kernel cimport export
 from weirflow.runtime.lists cimport accumulate
-from weirflow.runtime.platform cimport spin_lock, spin_unlock
+from weirflow.runtime.platform cimport pthread_atfork, spin_lock, spin_unlock
 from weirflow.runtime.tensor cimport (
     Buffer, assign, clear, copy, fill_zeros, finalize, has_dims, initialize, is_plain,
     make_exclusive, move, new_object, payload, resize, retain
@@ -24,8 +24,37 @@ from weirflow.runtime.tensor cimport (
 from weirflow.runtime.values cimport Value, check, new_value
 
 
+cdef Cell ring  # Its lock guards the links. Nobody takes it while holding a cell's.
+ring.older = ring.newer = &ring
+
+
+cdef void before_fork() noexcept nogil:
+    """A child must find no update half done, and no lock held by a thread that it lacks."""
+    spin_lock(&ring.lock)
+    cdef Cell* cell = ring.older
+    while cell != &ring:
+        spin_lock(&cell.lock)
+        cell = cell.older
+
+
+cdef void after_fork() noexcept nogil:
+    cdef Cell* cell = ring.older
+    while cell != &ring:
+        spin_unlock(&cell.lock)
+        cell = cell.older
+    spin_unlock(&ring.lock)
+
+
+# An update may allocate. The allocator registered its handlers earlier, so it locks after us.
+pthread_atfork(before_fork, after_fork, after_fork)
+
+
 cdef void destroy(Buffer* buffer) noexcept nogil:
-    finalize(&(<Cell*>payload(buffer)).value)
+    cdef Cell* cell = <Cell*>payload(buffer)
+    spin_lock(&ring.lock)
+    cell.older.newer, cell.newer.older = cell.newer, cell.older
+    spin_unlock(&ring.lock)
+    finalize(&cell.value)
 
 
 cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil:
@@ -33,6 +62,11 @@ cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil:
     if cell:
         initialize(&cell.value)
         snprintf(cell.name, sizeof(cell.name), "%s", name)
+        spin_lock(&ring.lock)
+        cell.older, cell.newer = ring.older, &ring
+        cell.older.newer = cell
+        ring.older = cell
+        spin_unlock(&ring.lock)
     return cell
 
 

@@ -18,5 +18,6 @@ cdef struct Workspace:  # What one thread needs while it runs kernels, and how i
 cdef void open_workspace(Workspace* workspace, double timeout) noexcept nogil  # 0: no timeout
 cdef void close_workspace(Workspace* workspace) noexcept nogil
 cdef int poll(Workspace* workspace) noexcept nogil  # for Ctrl-C and the deadline; a wf_status
+cdef int check_deadline(Workspace* workspace) noexcept nogil
 cdef int hold(Workspace* workspace, object exception) noexcept  # keep it for `failure`
 cdef object failure(Workspace* workspace, int status, str place)  # the exception to raise

@@ -44,13 +44,19 @@ cdef void close_workspace(Workspace* workspace) noexcept nogil:
 cdef int poll(Workspace* workspace) noexcept nogil:
     cdef int64_t now = nanoseconds()
     workspace.budget = POLL_EVERY
-    if workspace.deadline and now > workspace.deadline:
+    if check_deadline(workspace):
         return WF_DEADLINE_EXCEEDED
     if not workspace.signals_checked:
         workspace.signals_checked = now
     elif now - workspace.signals_checked > SIGNALS_EVERY:
         workspace.signals_checked = now
         return check_signals(workspace)
+    return WF_OK
+
+
+cdef int check_deadline(Workspace* workspace) noexcept nogil:
+    if workspace.deadline and nanoseconds() > workspace.deadline:
+        return WF_DEADLINE_EXCEEDED
     return WF_OK
 
 

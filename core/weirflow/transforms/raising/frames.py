@@ -98,6 +98,8 @@ def _sort_into_frames(nodes: Sequence[Operation]) -> tuple[Frame, dict[Operation
         frame = sources.pop() if sources else root
         if sources or frame is None:
             refuse(node, "its inputs come from different frames")
+        if any(source.type == "NextIteration" for source in _sources(node)):
+            refuse(node, "only a Merge may follow a NextIteration")
         if node.type == "Enter":
             key = frame, node.attrs["frame_name"]
             if key not in frames:

@@ -1,0 +1,1 @@
+from weirflow.experimental import dlpack as dlpack

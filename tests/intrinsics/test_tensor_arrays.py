@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+import weirflow as wf
+from weirflow.runtime import allocator
+
+Refusal = (wf.errors.InvalidArgumentError, wf.errors.OutOfRangeError, ValueError)
+
+
+@pytest.fixture(params=["eager", "traced"])
+def run(request, executor):
+    def run(function, *args):
+        function = wf.function(function, autograph=False) if request.param == "traced" else function
+        return wf.nest.map_structure(
+            lambda x: x.numpy().tolist(), function(*map(wf.constant, args))
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("size", [1, 900])
+def test_a_write_leaves_the_old_array_as_it_was(run, size):
+    def versions(x):
+        base = wf.TensorArray(wf.int32, 2).write(0, x)
+        left, right = base.write(1, x * 2), base.write(1, x * 3).write(0, -x)
+        return [array.stack()[:, 0] for array in (left, base, right, left)]
+
+    assert run(versions, [1] * size) == [[1, 2], [1, 0], [-1, 3], [1, 2]]
+
+
+def test_an_array_grows_and_its_gaps_are_zeros(run):
+    def spread(i):
+        array = wf.TensorArray(wf.int32, 0, dynamic_size=True).write(i, [7, 8])
+        return array.size(), array.read(1), array.gather([i, 0])
+
+    assert run(spread, 40) == (41, [0, 0], [[7, 8], [0, 0]])
+
+
+def test_elements_of_different_shapes(run):
+    def pieces(x):
+        array = wf.TensorArray(wf.int32, 3, infer_shape=False).split(x, [1, 0, 2])
+        return array.read(1), array.write(1, x).concat()
+
+    assert run(pieces, [1, 2, 3]) == ([], [1, 1, 2, 3, 2, 3])
+
+
+def test_rows_go_in_and_out(run):
+    def shuffle(x):
+        array = wf.TensorArray(x.dtype, 3).unstack(x)
+        return array.scatter([2, 0], array.gather([0, 1])).stack()
+
+    assert run(shuffle, [1, 2, 3]) == [2, 2, 1]
+    assert run(shuffle, [["a"], ["b"], ["c"]]) == [[b"b"], [b"b"], [b"a"]]
+
+
+def test_an_empty_array_stacks(run):
+    assert run(lambda: wf.shape(wf.TensorArray(wf.int32, 0, element_shape=[3]).stack())) == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda array, two: array.write(two, [1]).stack(), "out of range"),
+        (lambda array, two: array.write(0, [1]).read(two), "out of range"),
+        (lambda array, two: array.write(0, [1]).read(-two), "out of range"),
+        (
+            lambda array, two: array.write(0, [1]).read(wf.cast(two, wf.int64) * 2**31),
+            "out of range",
+        ),
+        (lambda array, two: array.scatter([0, two], [1, 2]).stack(), "out of range"),
+        (lambda array, two: array.scatter(wf.range(two), [1, 2, 3]).stack(), "each row"),
+        (lambda array, two: array.read(two - 1), "element_shape"),
+        (lambda array, two: array.write(0, [1]).write(1, wf.range(two)).stack(), "shape"),
+        (lambda array, two: array.split([1, 2, 3], [two, two]).concat(), "add up"),
+        (lambda array, two: wf.TensorArray(wf.int32, -two).size(), "size"),
+    ],
+)
+def test_misuse_is_refused(run, misuse, message):
+    with pytest.raises(Refusal, match=message):
+        run(lambda two: misuse(wf.TensorArray(wf.int32, 2), two), 2)
+
+
+def test_arrays_pass_to_and_from_functions(executor):
+    push = wf.function(lambda array, x: array.write(array.size(), x))
+    array = wf.TensorArray(wf.float32, 0, dynamic_size=True)
+    for x in (1.0, 2.0, 3.0):
+        array = push(array, wf.constant(x)).write(0, -x)
+    np.testing.assert_array_equal(array.stack(), [-3, 2, 3])
+
+
+def test_a_write_in_a_loop_or_a_branch_does_not_copy_the_array(executor):
+    @wf.function
+    def fill(n):
+        array = wf.TensorArray(wf.float32, 1024).write(1023, wf.ones([256]))
+        for i in wf.range(n):
+            if i % 2 == 0:
+                array = array.write(i, array.read(i - 1 if i > 0 else 1023) + 1.0)
+            else:
+                array = array.write(i, array.read(i - 1))
+        return array.read(n - 1)[0]
+
+    fill(wf.constant(1))
+    allocator.reset_peak()
+    assert fill(wf.constant(50)) == 26
+    assert allocator.peak_bytes() - allocator.live_bytes() < 1.5 * 1024 * 256 * 4
+
+
+def test_gradients_pass_through_eager_writes_reads_and_overwrites():
+    x = wf.constant([1.0, 2.0])
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        array = wf.TensorArray(wf.float32, 2).unstack(x).write(0, x[1] * 3.0)
+        y = wf.reduce_sum(array.write(1, array.read(1) ** 2).stack())
+    np.testing.assert_array_equal(tape.gradient(y, x), [0, 7])

@@ -1,0 +1,175 @@
+"""Memory stays flat, and running out of it anywhere unwinds cleanly."""
+
+import gc
+import itertools
+import weakref
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+from weirflow.runtime import allocator
+
+v1 = wf.compat.v1
+
+
+def tangle(x, state):
+    """Loops, branches, lists, a variable, strings, many axes, a Python kernel and a gradient."""
+
+    def body(i, y, rows, items):
+        y = wf.cond(i % 2 == 0, lambda: wf.tanh(y @ x), lambda: y + wf.gather(x, i))
+        state.assign_add(wf.stop_gradient(y))
+        return i + 1, y, wf.concat([rows, y[:1]], 0), items.write(i, y)
+
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        state.assign(x)
+        start = 0, x, x[:0], wf.TensorArray(x.dtype, 3)
+        *_, rows, items = wf.while_loop(lambda i, *_: i < 3, body, start)
+        loss = wf.reduce_sum(items.stack()) + wf.reduce_sum(wf.reshape(rows, [1] * 7 + [-1]) ** 2)
+    names = wf.tile(wf.as_string(loss)[None], [3])
+    return tape.gradient(loss, x), wf.numpy_function(np.sum, [state], x.dtype), names
+
+
+def fail_at_each_allocation(make_call):
+    """Refuse the first allocation, then the second, and so on, until none is left to refuse."""
+    wanted, failures = make_call()(), 0
+    for grants in itertools.count():
+        call = make_call()
+        allocator.refuse_after(grants)
+        try:
+            found = call()
+        except wf.errors.ResourceExhaustedError:
+            failures += 1
+            found = call()
+        finally:
+            was_refused = allocator.refuse_after(-1) < 0
+        for pair in zip(found, wanted, strict=True):
+            np.testing.assert_array_equal(*pair)
+        if not was_refused:
+            return failures
+
+
+@pytest.mark.parametrize("size", [3, 30])
+def test_any_allocation_of_a_run_may_fail(executor, size):
+    x = wf.constant(np.random.default_rng(0).normal(size=(size, size)))
+    state, function = wf.Variable(x), wf.function(tangle)
+
+    def blocks_after_failures():
+        assert fail_at_each_allocation(lambda: lambda: function(x, state)) > 5
+        gc.collect()
+        return allocator.live_blocks()
+
+    assert blocks_after_failures() >= blocks_after_failures()
+
+
+def test_any_eager_allocation_may_fail():
+    x = wf.constant(np.random.default_rng(0).normal(size=(30, 30)))
+    state = wf.Variable(x)
+    assert fail_at_each_allocation(lambda: lambda: tangle(x, state)) > 5
+
+
+def test_any_allocation_of_a_first_call_may_fail(executor):
+    def loop(x):
+        return wf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y @ x + np.ones(30)), (0, x))
+
+    def make_call():
+        function = wf.function(loop, autograph=False)
+        return lambda: function(x)
+
+    x = wf.eye(30, dtype=wf.float64)
+    assert fail_at_each_allocation(make_call) > 5
+
+
+@pytest.mark.parametrize(
+    "shape", [[1 << 42], [1 << 31, 1 << 31, 1 << 31], [0, 1 << 62, 1 << 62]], ids=str
+)
+def test_a_tensor_that_is_too_large_is_refused(executor, shape):
+    with v1.Session(graph=wf.Graph()) as session:
+        given = v1.placeholder(wf.int64, [None])
+        filled, fixed = (
+            wf.fill(given, 1.0, name="huge"),
+            wf.fill(np.array(shape), 1.0, name="fixed"),
+        )
+        with pytest.raises(wf.errors.ResourceExhaustedError, match="'huge'"):
+            session.run(filled, {given: shape})
+        with pytest.raises(wf.errors.ResourceExhaustedError, match="'fixed'"):
+            session.run(fixed)
+        assert session.run(filled, {given: [2]}).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("make", [wf.zeros, wf.ones, lambda shape: wf.constant(1.0, shape=shape)])
+def test_an_eager_tensor_that_is_too_large_is_refused(make):
+    with pytest.raises(wf.errors.ResourceExhaustedError):
+        make([1 << 21, 1 << 21])
+
+
+def test_runs_leave_nothing_behind(executor, assert_no_leak):
+    x = wf.eye(30)
+    state, function = wf.Variable(x), wf.function(tangle)
+    assert_no_leak(lambda: function(x, state))
+    assert_no_leak(lambda: tangle(x, state))
+
+
+def test_failing_runs_leave_nothing_behind(executor, assert_no_leak):
+    @wf.function
+    def overrun(table):
+        rows = wf.TensorArray(wf.float32, 0, dynamic_size=True)
+        for i in wf.range(10):
+            for j in wf.range(2):
+                rows = rows.write(i, wf.gather(table * 2.0, i + j))
+        return rows.stack()
+
+    def fail():
+        with pytest.raises(wf.errors.InvalidArgumentError, match="iteration 4 > 1|iteration [5-9]"):
+            overrun(wf.ones([5, 1000]))
+
+    assert_no_leak(fail)
+
+
+def test_a_dropped_function_frees_all_that_it_held(executor, assert_no_leak):
+    def trace_and_drop():
+        x = wf.eye(30)
+        state = wf.Variable(x)
+        wf.function(lambda y: wf.while_loop(lambda z: z[0, 0] < 3, lambda z: z @ x + state, y))(x)
+        return weakref.ref(state)
+
+    assert_no_leak(trace_and_drop)
+    watched = trace_and_drop()
+    gc.collect()
+    assert watched() is None
+
+
+def test_a_long_loop_needs_no_more_memory_than_a_short_one(executor):
+    @wf.function
+    def run(trips):
+        def body(i, x):
+            return i + 1, wf.cond(i % 2 == 0, lambda: wf.sin(x), lambda: x + 1.0)
+
+        return wf.while_loop(lambda i, _: i < trips, body, (0, wf.zeros([600])))
+
+    def peak(trips):
+        allocator.reset_peak()
+        run(wf.constant(trips))
+        return allocator.peak_bytes()
+
+    peak(100)
+    assert peak(30_000) <= peak(100) + 20_000
+
+
+def test_variables_are_updated_in_place(executor):
+    state = wf.Variable(wf.zeros([1000, 1000]))
+
+    @wf.function
+    def run(total):
+        for i in wf.range(5):
+            state.scatter_nd_add([[i, i]], [1.0])
+            state.assign_add(total)
+        return state[0, 0]
+
+    step = wf.ones([1000, 1000])
+    run(step)
+    allocator.reset_peak()
+    before = allocator.live_bytes()
+    assert run(step) == 12
+    assert allocator.peak_bytes() - before < 1_000_000

@@ -1,0 +1,176 @@
+"""The pool, callers on many threads, fork, and the end of the process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+from weirflow.runtime import pool
+
+v1 = wf.compat.v1
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+
+
+def on_threads(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(work, range(count)))
+
+
+def run_script(executor, source):
+    """What it prints. A child that hangs ends itself, so that none outlives the test."""
+    prelude = """
+        import os, signal, threading, numpy as np, weirflow as wf
+
+        def in_child(work):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(0 if work() else 1)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    """
+    done = subprocess.run(
+        [sys.executable, "-Wignore", "-c", textwrap.dedent(prelude) + textwrap.dedent(source)],
+        env={**os.environ, "WEIRFLOW_EXECUTOR": executor, "WEIRFLOW_NUM_THREADS": "3"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
+
+
+def test_the_thread_count_can_be_set():
+    threading, default = wf.config.threading, pool.get_threads()
+    threading.set_intra_op_parallelism_threads(3)
+    try:
+        assert pool.get_threads() == threading.get_intra_op_parallelism_threads() == 3
+        with pytest.raises(ValueError, match="negative"):
+            threading.set_intra_op_parallelism_threads(-1)
+    finally:
+        threading.set_intra_op_parallelism_threads(0)
+    assert pool.get_threads() == default
+
+
+def test_any_thread_count_gives_the_same_bits(executor, set_threads):
+    @wf.function
+    def work(x):
+        parts = [wf.tanh(x @ (x + float(k))) for k in range(3)]
+        return wf.reduce_sum(wf.add_n(parts), 0) + wf.reduce_sum(x)
+
+    x, results = wf.constant(np.random.default_rng(0).normal(size=(200, 200))), set()
+    for count in (1, 2, 5, 1):
+        set_threads(count)
+        results.add(work(x).numpy().tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("size", [1, 3000])
+def test_no_update_is_lost_and_no_read_is_torn(executor, size):
+    state = wf.Variable(wf.zeros([size], wf.int32))
+
+    @wf.function
+    def add(trips):
+        spread = 0
+        for _ in wf.range(trips):
+            seen = state.assign_add(wf.ones([size], wf.int32)).read_value()
+            spread += wf.reduce_max(seen) - wf.reduce_min(seen)
+        return spread
+
+    def work(_):
+        state.assign_sub(np.ones(size, np.int32))
+        return sum(int(add(wf.constant(100))) for _ in range(3))
+
+    assert on_threads(16, work) == [0] * 16
+    assert (state.numpy() == 16 * 299).all()
+
+
+@pytest.mark.parametrize(
+    "how", ["scatter_add", "scatter_sub", "scatter_max", "scatter_min", "slice"]
+)
+def test_threads_that_update_different_rows_all_succeed(executor, how):
+    state, sign = wf.Variable(wf.zeros([8, 2000])), -1.0 if how == "scatter_min" else 1.0
+
+    @wf.function
+    def climb(row):
+        for step in wf.range(1.0, 101.0):
+            if how == "slice":
+                state[row].assign(state[row] + 1.0)
+            else:
+                value = step * sign if how in ("scatter_max", "scatter_min") else 1.0
+                getattr(state, how)(wf.IndexedSlices(wf.fill([1, 2000], value), row[None]))
+
+    on_threads(8, lambda row: climb(wf.constant(row)))
+    assert (abs(state.numpy()) == 100).all()
+
+
+def test_threads_share_a_session(executor):
+    with v1.Session(graph=wf.Graph()) as session:
+        x = v1.placeholder(wf.float64, [None, None])
+        _, y = wf.while_loop(lambda i, _: i < 4, lambda i, y: (i + 1, y @ x), (0, x))
+
+        def work(k):
+            feeds = [np.eye(size) * k for size in [1, 2, 70] * 4]
+            return all((session.run(y, {x: feed}) == feed**5).all() for feed in feeds)
+
+        assert all(on_threads(8, work))
+
+
+def test_threads_share_eager_ops_whatever_their_shapes():
+    def work(k):
+        sizes = range(50 + k, 150, 7)
+        return all(wf.reduce_max(wf.ones([n, n]) @ wf.ones([n, n])) == n for n in sizes)
+
+    assert all(on_threads(8, work))
+
+
+def test_each_thread_has_its_own_default_graph():
+    with wf.Graph().as_default():
+        assert on_threads(1, lambda _: wf.executing_eagerly()) == [True]
+
+
+def test_a_callback_may_call_the_function_that_it_is_in(executor, set_threads):
+    set_threads(1)
+
+    @wf.function
+    def factorial(n):
+        return n * wf.py_function(lambda k: factorial(k - 1) if k > 1 else 1, [n], wf.int32)
+
+    assert factorial(wf.constant(5)) == 120
+
+
+@needs_fork
+def test_a_forked_child_has_its_own_pool_and_draws(executor):
+    source = """
+        x = wf.ones([300, 300])
+        square = wf.function(lambda x: wf.while_loop(lambda y: y[0, 0] < 1e4, lambda y: y @ x, x))
+        wanted, first = square(x)[0, 0], wf.random.uniform([])
+        print(in_child(lambda: square(x)[0, 0] == wanted == wf.function(square)(x)[0, 0]))
+        read, write = os.pipe()
+        in_child(lambda: os.write(write, wf.random.uniform([4]).numpy().tobytes()))
+        print(os.read(read, 16) != wf.random.uniform([4]).numpy().tobytes())
+    """
+    assert run_script(executor, source) == ["0", "True"]
+
+
+@needs_fork
+def test_fork_and_exit_while_another_thread_is_in_a_loop(executor):
+    source = """
+        state, x = wf.Variable(wf.zeros([1000, 1000])), wf.ones([1000, 1000])
+
+        def forever():
+            wf.while_loop(lambda: True, lambda: state.assign_add(x) is None or [], [])
+
+        def is_whole():
+            value = state.numpy()
+            return value.min() == value.max() and (x[:200] @ x)[0, 0] == 1000
+
+        threading.Thread(target=wf.function(forever, autograph=False), daemon=True).start()
+        while state[0, 0] == 0:
+            pass
+        print(*[in_child(is_whole) for _ in range(5)])
+    """
+    assert run_script(executor, source) == ["0"] * 5
