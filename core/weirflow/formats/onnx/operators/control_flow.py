@@ -45,8 +45,25 @@ def _may_not_run() -> Iterator[None]:
 def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Any, ...]:
     if (value := wf.get_static_value(condition)) is not None:
         return tuple(then_branch() if value.item() else else_branch())
-    with _may_not_run():
-        return tuple(wf.cond(condition, then_branch, else_branch))
+    misfits: dict[bool, str] = {}
+
+    def trace(side: bool) -> list[Any]:
+        try:
+            return then_branch() if side else else_branch()
+        except InvalidGraphError as error:
+            misfits[side] = error.message
+            raise
+
+    try:
+        with _may_not_run():
+            return tuple(wf.cond(condition, lambda: trace(True), lambda: trace(False)))
+    except NotStaticError:
+        if not misfits:
+            raise
+    # A decoder's first step is given an empty cache, which the branch for later steps can't take.
+    side, message = misfits.popitem()
+    wf.Assert(wf.not_equal(scalar(condition), side), [message])
+    return tuple(trace(not side))
 
 
 def repeat(

@@ -1,0 +1,124 @@
+"""ONNX models under weirflow and under ONNX Runtime: time and peak memory, as ratios.
+
+    python -m weirflow_tools.benchmarks.onnx_models resnet18.onnx minilm.onnx --size batch_size=2
+
+Each runtime gets a fresh process, and the two take turns. `--peer` is a Python that has ONNX
+Runtime, if this one does not. It runs this file by its path, which therefore imports weirflow late.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import os
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Feeds = dict[str, np.ndarray]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("--peer", default=sys.executable, metavar="PYTHON")
+    parser.add_argument(
+        "--size", action="append", default=[], metavar="NAME=N", help="of a named dim"
+    )
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=2, help="processes for each runtime")
+    arguments = parser.parse_args()
+    sizes = {name: int(size) for name, _, size in (x.rpartition("=") for x in arguments.size)}
+    print(
+        f"{'weirflow / ONNX Runtime':24} {'run, ms':>24} {'start, ms':>24} {'peak, MB':>24}  error"
+    )
+    for model in arguments.models:
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(Path(folder, "feeds.npz"), **_random_feeds(model, sizes))  # type: ignore[arg-type]
+            rounds = [
+                [
+                    _spawn(python, runtime, model, folder, arguments.threads)
+                    for python, runtime in ((sys.executable, "ours"), (arguments.peer, "theirs"))
+                ]
+                for _ in range(arguments.rounds)
+            ]
+            results = [np.load(Path(folder, f"{runtime}.npy")) for runtime in ("ours", "theirs")]
+        cells = [f"{a:.1f} / {b:.1f} = {a / b:.2f}" for a, b in np.min(rounds, 0).T]
+        error = np.abs(np.subtract(*results, dtype=float)).max()
+        print(f"{model.name:24}", *[f"{cell:>24}" for cell in cells], f" {error:.1e}")
+    return 0
+
+
+def _random_feeds(model: Path, sizes: dict[str, int]) -> Feeds:
+    """Normal floats, and integers that are all 1. An open size is 1 on the first axis, else 64."""
+    import weirflow as wf
+
+    random, feeds = np.random.default_rng(0), {}
+    for port in wf.onnx.load(model).inputs:
+        shape = [
+            size if isinstance(size, int) else sizes.get(size or "", 64 if axis else 1)
+            for axis, size in enumerate(port.shape or ())
+        ]
+        dtype = port.dtype or wf.float32
+        values = random.normal(size=shape) if dtype.is_floating else np.ones(shape)
+        feeds[port.name] = values.astype(dtype.as_numpy_dtype)
+    return feeds
+
+
+def _spawn(python: str, runtime: str, model: Path, folder: str, threads: int) -> list[float]:
+    command = [python, "-P", __file__, "--measure", runtime, str(model), folder, str(threads)]
+    environment = os.environ | {"WEIRFLOW_NUM_THREADS": str(threads)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{python} failed on {model}:\n{done.stderr}")
+    return json.loads(done.stdout)  # type: ignore[no-any-return]
+
+
+def _ours(model: str, threads: int) -> Callable[[Feeds], Any]:
+    import weirflow.onnx.backend
+
+    return weirflow.onnx.backend.prepare(model).run
+
+
+def _theirs(model: str, threads: int) -> Callable[[Feeds], Any]:
+    runtime = importlib.import_module("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = runtime.InferenceSession(model, options)
+    return lambda feeds: session.run(None, feeds)
+
+
+def _measure(runtime: str, model: str, folder: str, threads: str) -> None:
+    """Print the best run, the time from the import to the first result, and the peak memory."""
+    feeds = dict(np.load(Path(folder, "feeds.npz")))
+    clock = time.process_time if threads == "1" else time.perf_counter  # The former is steadier.
+    marks = [clock()]
+    run = (_ours if runtime == "ours" else _theirs)(model, int(threads))
+    for _ in range(11):
+        results = run(feeds)
+        marks.append(clock())
+    np.save(Path(folder, f"{runtime}.npy"), results[0])
+    start, *runs = np.diff(marks) * 1e3
+    print(json.dumps([min(runs), start, _peak_megabytes()]))
+
+
+def _peak_megabytes() -> float:
+    if sys.platform == "linux":  # Its `ru_maxrss` would count the parent's memory too.
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--measure"]:
+        _measure(*sys.argv[2:])
+    else:
+        sys.exit(main())
