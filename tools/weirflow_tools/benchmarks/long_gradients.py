@@ -14,8 +14,8 @@ from weirflow_tools.benchmarks.timing import fastest
 
 COUNTS = [10_000, 100_000, 1_000_000]
 # Of the time for each step, from the shortest loop to the longest. Quadratic time would make it
-# 100. It is above 1 because only the longest loop's history needs fresh pages from the system.
-MOST_GROWTH = 3
+# 100.
+MOST_GROWTH = 2
 MOST_MEGABYTES = 100
 MOST_SLOWDOWN = 3
 
@@ -48,9 +48,9 @@ def measure(label: str, gradient: Callable[[int], Any], count: int) -> tuple[flo
 
 def main() -> int:
     print(f"{'loop':32} {'steps':>9} {'each step':>12} {'memory':>11}")
-    small = gradient_of_steps(8)
+    small = gradient_of_steps(1)  # A wider history would time the system's supply of pages.
     small(COUNTS[-1])  # So that the shortest loop, too, is timed in compiled code.
-    times = [measure("8 floats", small, count)[0] for count in COUNTS]
+    times = [measure("1 float", small, count)[0] for count in COUNTS]
     # Saving a million steps would take 4 GB, and a shorter loop can only flatter this side.
     saving, _ = measure("1,000 floats", gradient_of_steps(1000), COUNTS[1])
     bounded, megabytes = measure(
