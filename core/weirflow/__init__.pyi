@@ -34,6 +34,7 @@ from weirflow.frontend.conversion import constant as constant
 from weirflow.frontend.conversion import convert_to_tensor as convert_to_tensor
 from weirflow.frontend.conversion import is_tensor as is_tensor
 from weirflow.frontend.devices import device as device
+from weirflow.frontend.function.explain import explain as explain
 from weirflow.frontend.function.polymorphic import function as function
 from weirflow.frontend.functional import case as case
 from weirflow.frontend.functional import foldl as foldl

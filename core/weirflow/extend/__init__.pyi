@@ -57,6 +57,9 @@ from weirflow.ir.shapes import is_known as is_known
 from weirflow.ir.shapes import merge_dims as merge_dims
 from weirflow.ir.shapes import normalize_axis as normalize_axis
 from weirflow.ir.tensor import Tensor as Tensor
+from weirflow.passes.patterns import capture as capture
+from weirflow.passes.patterns import match as match
+from weirflow.passes.patterns import rewrite as rewrite
 from weirflow.registry.catalog import ops as ops
 from weirflow.registry.definition import Node as Node
 from weirflow.registry.definition import Op as Op

@@ -13,6 +13,7 @@ OPS = {
     "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
     "fused": "_Fused",
+    "row_blocks": "_RowBlocks",
     "legacy_arrays": "TensorArrayV3 TensorArrayGradV3 TensorArrayWriteV3 TensorArrayScatterV3 "
     "TensorArraySplitV3 TensorArrayReadV3 TensorArrayGatherV3 TensorArrayConcatV3 "
     "TensorArraySizeV3 TensorArrayCloseV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 _NewArray "

@@ -43,6 +43,8 @@ def add_branch(rewriter: Rewriter, node: Operation) -> None:
             y.dims = dims
             rewriter.learned.add(y)
     if may_change and not node.control_inputs:
+        if selector.op.type == "Reshape" and not facts.cannot_fail(selector.op):
+            selector.graph.targets.append(selector.op)  # It checks that there is one predicate.
         if _suits_selects(node, columns):
             return _select(rewriter, node, columns)
         _forward_results(rewriter, node, columns)
@@ -159,7 +161,7 @@ def _retrace(rewriter: Rewriter, node: Operation) -> bool:
             new.dims = merge_dims(old.dims, new.dims)
     except ValueError:
         outputs = None  # With these shapes the body fails, but only if it runs.
-    graph.nodes[start:] = [each for each in graph.nodes[start:] if each.type == "Const"]
+    rewriter.take_back(graph, start)
     if outputs is None:
         return False
     outputs[-1].op.name = node.name

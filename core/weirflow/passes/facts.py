@@ -6,6 +6,7 @@ import collections
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,10 @@ from weirflow.runtime.values import EagerTensor, from_numpy
 
 _LARGEST_TRIAL = 1 << 20  # Bytes.
 _DEAR = ("call", "libm", "div", "rem", "sqrt")
+
+
+LARGE = 1 << 18
+"""The bytes beyond which a tensor's place in memory matters."""
 
 
 def value_of(tensor: SymbolicTensor) -> np.ndarray | None:
@@ -40,8 +45,10 @@ def uniform_value(values: np.ndarray) -> np.ndarray | None:
 
 def size_in_bytes(tensor: SymbolicTensor | EagerTensor) -> int:
     """An unknown size counts as one."""
-    sizes = [1 if size is None else size for size in tensor.dims or ()]
-    return math.prod(sizes) * (tensor.dtype.size or 8)
+    sizes = tensor.dims or ()
+    if None in sizes:
+        sizes = tuple([size for size in sizes if size is not None])
+    return math.prod(sizes) * (tensor.dtype.size or 8)  # type: ignore[arg-type]
 
 
 def broadcasts_into(small: Dims, large: Dims) -> bool:
@@ -59,8 +66,17 @@ def is_plain(op: Op) -> bool:
 
 
 def expression_of(node: Operation) -> Expression | None:
-    make = node.definition._expression
-    return make(node.attrs) if make else None
+    op, attrs = node.definition, node.attrs
+    if op._expression is None or not is_plain(op):
+        return op._expression and op._expression(attrs)
+    # Only a number can be equal to another that means something else, as 0.0 is to -0.0.
+    items = tuple(attrs.items())
+    return _expression_for(op, items, repr(items) if op.signature.attrs else "")
+
+
+@functools.lru_cache(maxsize=1024)
+def _expression_for(op: Op, attrs: tuple[tuple[str, Any], ...], text: str) -> Expression | None:
+    return op._expression(dict(attrs))
 
 
 def is_cheap(node: Operation) -> bool:
@@ -162,7 +178,7 @@ def relink(node: Operation, own: Sequence[SymbolicTensor]) -> None:
     for graph in node.subgraphs:
         used = [*[x for inner in graph.nodes for x in inner.inputs], *graph.outputs]
         graph.captures = {x: None for x in used if x.op.graph is not graph}
-        graph.is_stateful = any(inner.is_stateful for inner in graph.nodes)
+        graph.is_stateful = graph.is_stateful and any(inner.is_stateful for inner in graph.nodes)
     node.inputs = [*own, *{x: None for graph in node.subgraphs for x in graph.captures}]
     node.attrs["Tin"] = tuple([x.dtype for x in node.inputs])
     node.attrs["Tout"] = tuple([y.dtype for y in node.outputs])

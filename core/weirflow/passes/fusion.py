@@ -16,6 +16,7 @@ from collections.abc import Hashable, Sequence
 
 from weirflow.codegen import expression as scalars
 from weirflow.codegen.expression import NATIVE, Expression, Scalar
+from weirflow.ir.dtypes import DType
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.walks import has_effect
@@ -25,14 +26,15 @@ from weirflow.registry.catalog import ops
 _MOST_STEPS = 400
 _MOST_INPUTS = 32
 _MOST_LARGE_INPUTS = 8  # They all stay in memory until the group runs.
-_LARGE = 1 << 18  # Bytes.
 
 
 class _Group:
-    def __init__(self, node: Operation, shape: Hashable, can_fail: bool) -> None:
-        self.nodes, self.shape = [node], shape
+    def __init__(
+        self, node: Operation, expression: Expression, shape: Hashable, can_fail: bool
+    ) -> None:
+        self.nodes, self.expressions, self.shape = [node], [expression], shape
         self.culprit = node if can_fail else None
-        self.steps = len(_steps(facts.expression_of(node)))
+        self.steps = len(_steps(expression))
         self.inputs = {x: None for x in node.inputs if _literal(x) is None}
         self.outside_uses = 0  # Of its values, by nodes that are not members.
 
@@ -42,7 +44,7 @@ class _Group:
         if len(self.inputs) + len(other.inputs) <= _MOST_LARGE_INPUTS:
             return True
         inputs = self.inputs | other.inputs
-        large = [x for x in inputs if not is_known(x.dims) or facts.size_in_bytes(x) > _LARGE]
+        large = [x for x in inputs if not is_known(x.dims) or facts.size_in_bytes(x) > facts.LARGE]
         return len(inputs) <= _MOST_INPUTS and len(large) <= _MOST_LARGE_INPUTS
 
 
@@ -75,24 +77,21 @@ class _Fuser:
 
     def _start(self, node: Operation) -> _Group | None:
         """The node as a group of its own, if it can be fused."""
-        if node.control_inputs or node in self._awaited or facts.expression_of(node) is None:
+        if (expression := facts.expression_of(node)) is None or node.definition.traits.stateful:
+            return None
+        if node.control_inputs or node in self._awaited:
             return None
         shapes = [self._shape(x) for x in node.inputs]
-        if node.is_stateful:
+        if not getattr(node.definition, "_broadcasts", True) and len(set(shapes)) > 1:
             return None
-        if len(set(shapes)) > 1 and not getattr(node.definition, "_broadcasts", True):
-            return None
-        shape, is_sure = self._shape(node.outputs[0]), all(type(s) is tuple for s in shapes)
-        for x, own in () if is_sure else zip(node.inputs, shapes, strict=True):
-            others = [y for y, other in zip(node.inputs, shapes, strict=True) if other != own]
-            if all(facts.broadcasts_into(y.dims, x.dims) for y in others):
-                shape, is_sure = own, True
-        if is_sure and type(shape) is tuple and not is_known(node.outputs[0].dims):
-            is_sure = False  # Shape inference has refused these inputs.
+        shape = node.outputs[0].dims
+        is_sure = is_known(shape) and all([type(each) is tuple for each in shapes])
         if not is_sure:
-            shape = id(node) if not is_known(node.outputs[0].dims) else shape
-        self._shaped_like.update(dict.fromkeys(node.outputs, shape))
-        return _Group(node, shape, not (is_sure and facts.accepts_any_values(node)))
+            widest = _widest(node.inputs, shapes)
+            is_sure = widest is not None
+            shape = widest if is_sure else self._shape(node.outputs[0])  # type: ignore[assignment]
+            self._shaped_like.update(dict.fromkeys(node.outputs, shape))
+        return _Group(node, expression, shape, not (is_sure and facts.accepts_any_values(node)))
 
     def _join(self, node: Operation, group: _Group) -> None:
         if group.culprit:
@@ -108,6 +107,7 @@ class _Fuser:
                 continue
             source.inputs |= {x: None for x in group.inputs if self._open.get(x) is not source}
             source.nodes += group.nodes
+            source.expressions += group.expressions
             source.shape, source.culprit = group.shape, source.culprit or group.culprit
             source.steps += group.steps
             source.outside_uses += group.outside_uses - links
@@ -124,7 +124,9 @@ class _Fuser:
         values = [y for node in group.nodes for y in node.outputs]
         for y in values:
             del self._open[y]
-        inside = collections.Counter([x for node in group.nodes for x in node.inputs])
+        inside = dict.fromkeys(values, 0)
+        for x in [x for node in group.nodes for x in node.inputs if x in inside]:
+            inside[x] += 1
         outputs = [y for y in values if self._uses[y] > inside[y]]
         if len(group.nodes) == 1 or not group.inputs or not outputs:
             self._graph.nodes += group.nodes
@@ -134,7 +136,16 @@ class _Fuser:
         self._report["elementwise_fusion", "nodes fused"] += len(group.nodes)
 
 
-def _literal(tensor: SymbolicTensor) -> Scalar | None:
+def _widest(tensors: Sequence[SymbolicTensor], shapes: Sequence[Hashable]) -> Hashable | None:
+    """One of the shapes, if all the others are sure to broadcast to it."""
+    pairs = list(zip(tensors, shapes, strict=True))
+    for x, own in pairs:
+        if all(other == own or facts.broadcasts_into(y.dims, x.dims) for y, other in pairs):
+            return own
+    return None
+
+
+def _literal(tensor: SymbolicTensor) -> Expression | None:
     """A scalar constant as part of an expression. A NaN there would lose its sign."""
     if tensor.op.type != "Const" or tensor.dims != () or tensor.dtype not in NATIVE:
         return None
@@ -143,9 +154,9 @@ def _literal(tensor: SymbolicTensor) -> Scalar | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _constant(text: str, number: float, dtype: scalars.DType) -> Scalar:
+def _constant(text: str, number: float, dtype: DType) -> Expression:
     """The text keeps the cache from taking one zero for the other."""
-    return scalars.constant(number, dtype)
+    return Expression((), [scalars.constant(number, dtype)])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -153,27 +164,47 @@ def _steps(expression: Expression) -> list[Scalar]:
     return [step for step in scalars.walk(expression.outputs) if step.kind != "input"]
 
 
+# An expression, its operands as constants or as numbers of earlier values, and whether it can fail.
+_Member = tuple[Expression, tuple[int | Expression, ...], bool]
+
+
+@functools.lru_cache(maxsize=1024)
+def _compose(
+    dtypes: tuple[DType, ...], members: tuple[_Member, ...], outputs: tuple[int, ...]
+) -> Expression:
+    """The inputs, and then the members' results, are numbered in order."""
+    values = [scalars.argument(position, dtype) for position, dtype in enumerate(dtypes)]
+    for expression, operands, can_fail in members:
+        given = [values[x] if isinstance(x, int) else x.outputs[0] for x in operands]
+        new = dict(zip(expression.inputs, given, strict=True))
+        for step in _steps(expression):
+            parts = [new[x] for x in step.operands]
+            if step.kind == "require" and not can_fail:
+                new[step] = parts[1]
+            else:
+                new[step] = scalars.make(step.kind, step.dtype, parts, step.detail)
+        values += [new[y] for y in expression.outputs]
+    return Expression(values[: len(dtypes)], [values[number] for number in outputs])
+
+
 def _fused(group: _Group, outputs: list[SymbolicTensor]) -> Operation:
     """The node for a group. It takes over the outputs, so their users need no change."""
     inputs = list(group.inputs)
-    arguments = [scalars.argument(position, x.dtype) for position, x in enumerate(inputs)]
-    values = dict(zip(inputs, arguments, strict=True))
-    for node in group.nodes:
-        expression = facts.expression_of(node)
-        assert expression is not None
-        operands = [values[x] if x in values else _literal(x) for x in node.inputs]
-        new = dict(zip(expression.inputs, operands, strict=True))
-        for step in _steps(expression):
-            parts = [new[x] for x in step.operands]
-            is_proven = step.kind == "require" and node is not group.culprit
-            new[step] = (
-                parts[1] if is_proven else scalars.make(step.kind, step.dtype, parts, step.detail)
-            )
-        values.update(zip(node.outputs, [new[y] for y in expression.outputs], strict=True))
+    values = [*inputs, *[y for node in group.nodes for y in node.outputs]]
+    numbers = {x: number for number, x in enumerate(values)}
+    members = [
+        (
+            expression,
+            tuple([numbers[x] if x in numbers else _literal(x) for x in node.inputs]),
+            node is group.culprit,
+        )
+        for node, expression in zip(group.nodes, group.expressions, strict=True)
+    ]
+    dtypes = tuple([x.dtype for x in inputs])
     like = group.culprit or group.nodes[-1]
     attrs = {
-        "expression": Expression(arguments, [values[y] for y in outputs]),
-        "Tin": tuple([x.dtype for x in inputs]),
+        "expression": _compose(dtypes, tuple(members), tuple([numbers[y] for y in outputs])),
+        "Tin": dtypes,
         "Tout": tuple([y.dtype for y in outputs]),
         "_title": like.definition.title,
     }
@@ -190,4 +221,6 @@ def fuse(graph: Graph, report: collections.Counter[tuple[str, str]]) -> None:
     for node in graph.nodes:
         for inner in node.subgraphs:
             fuse(inner, report)
+        if node.subgraphs:
+            facts.relink(node, facts.own_inputs(node))
     _Fuser(graph, report).run()

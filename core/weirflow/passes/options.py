@@ -27,6 +27,8 @@ class Options(NamedTuple):
     fast_math: bool = False
     memory_budget: int | None = None
     """In bytes."""
+    opaque_ops: frozenset[str] = frozenset(["Placeholder"])
+    """Ops whose nodes may be fed, so that nothing can be assumed of them."""
 
 
 _chosen = Options()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,11 +50,9 @@ class Match:
             return op.name in self._names
         return all(op.traits[index] for index in self._traits)
 
-    def may_match(self, op: Op, producers: Sequence[Op]) -> bool:
-        """A quick test, by the ops of a node and of its inputs alone."""
-        return self.admits(op) and all(
-            any(map(operand.admits, producers)) for operand in self._operands
-        )
+    def may_take(self, producers: Collection[Op]) -> bool:
+        """A quick test, by the ops that make a node's inputs."""
+        return all(any(map(operand.admits, producers)) for operand in self._operands)
 
     def bind(
         self, tensor: SymbolicTensor, root: Operation, uses: Uses, found: Bindings
@@ -145,23 +143,24 @@ def rewrite(
                 f"Both {owner} and {rule.place[0]} have a rewrite {rule.name}. Rename yours."
             )
         rules[rule.name] = rule
-        candidates.cache_clear()
+        _rules_for.cache_clear()
+        _candidates.cache_clear()
         return function
 
     return register
 
 
-@functools.lru_cache(maxsize=4096)
-def candidates(op: Op, producers: frozenset[Op]) -> list[tuple[Rule, Match]]:
-    """The rules that could apply to such a node, in an order that loading does not affect."""
-    found = [
-        (rule, pattern)
-        for rule in rules.values()
-        for pattern in rule.patterns
-        if pattern.may_match(op, list(producers))
-    ]
+@functools.lru_cache(maxsize=1024)
+def _rules_for(op: Op) -> list[tuple[Rule, Match]]:
+    found = [(rule, each) for rule in rules.values() for each in rule.patterns if each.admits(op)]
     return sorted(found, key=lambda pair: pair[0].place)
 
 
+@functools.lru_cache(maxsize=4096)
+def _candidates(op: Op, producers: frozenset[Op]) -> list[tuple[Rule, Match]]:
+    return [pair for pair in _rules_for(op) if pair[1].may_take(producers)]
+
+
 def candidates_for(node: Operation) -> list[tuple[Rule, Match]]:
-    return candidates(node.definition, frozenset([x.op.definition for x in node.inputs]))
+    """The rules that could apply to a node, in an order that loading does not affect."""
+    return _candidates(node.definition, frozenset([x.op.definition for x in node.inputs]))

@@ -5,17 +5,20 @@ from __future__ import annotations
 import collections
 
 from weirflow.frontend.graphs import Graph
+from weirflow.passes import facts
 from weirflow.passes.fusion import fuse
 from weirflow.passes.options import PHASES, Options
 from weirflow.passes.patterns import candidates_for
 from weirflow.passes.pruning import prune
 from weirflow.passes.rewriter import Report, Rewriter
 from weirflow.passes.rules import algebra, layout, shapes  # noqa: F401 (They register rules.)
+from weirflow.passes.updates import read_before_updating
 from weirflow.registry import catalog
 
 
 def optimise(graph: Graph, options: Options) -> Report:
-    """Improve, in place, a graph that `specialise` has made. It must have no v1 control flow."""
+    """Improve a function graph in place. It must be the caller's own, with no v1 control flow
+    and nothing `saved`, as `specialise` makes it. Its effects all run, in the order of its nodes."""
     report: Report = collections.Counter()
     catalog.load_rewrites({node.type for node in graph.walk()})
     _rewrite(graph, options, [phase for phase in PHASES if phase != "remapping"], report)
@@ -24,9 +27,29 @@ def optimise(graph: Graph, options: Options) -> Report:
         rule.phase == "remapping" for node in graph.walk() for rule, _ in candidates_for(node)
     ):
         _rewrite(graph, options, ["remapping"], report)
+    graphs = [graph, *[inner for node in graph.walk() for inner in node.subgraphs]]
+    has_large = any(
+        facts.size_in_bytes(y) > facts.LARGE for node in graph.walk() for y in node.outputs
+    )
+    saves_memory = "memory" not in options.disabled
+    if saves_memory and options.memory_budget is not None:
+        from weirflow.passes.memory import recompute_to_fit
+
+        for each in graphs:
+            recompute_to_fit(each, options.memory_budget, report)
     if "elementwise_fusion" not in options.disabled:
         fuse(graph, report)
-        prune(graph, report, False)
+    if has_large and "row_fusion" not in options.disabled:
+        from weirflow.passes.rows import fuse_rows
+
+        fuse_rows(graph, report)
+    if has_large and saves_memory:
+        from weirflow.passes.memory import order_for_peak
+
+        for each in graphs:
+            order_for_peak(each, report)
+    for each in graphs if saves_memory else ():
+        read_before_updating(each, report)
     return report
 
 

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 def prune(root: Graph, report: collections.Counter[tuple[str, str]], narrows: bool) -> None:
     """Unless it `narrows`, each If and While that stays keeps all of its outputs."""
     _sweep(root, _mark(root, narrows), report)
-    root.is_stateful = any(node.is_stateful for node in root.nodes)
+    root.is_stateful = root.is_stateful and any(node.is_stateful for node in root.nodes)
     root._constants.clear()  # These two would keep dropped constants alive.
     root._by_name.clear()
 

@@ -46,7 +46,7 @@ class Rewriter:
         self.learned: set[SymbolicTensor] = set()  # More is known of their shapes than was.
         self.loops: dict[ir.Graph, list[Operation]] = {}  # Bodies and conditions, with effects.
         self.epoch = 0  # Reads of a variable in one epoch give one value.
-        self._fast_math = options.fast_math
+        self._fast_math, self._opaque = options.fast_math, options.opaque_ops
         self._replaced: dict[SymbolicTensor, SymbolicTensor] = {}
         self._uses = count_uses(root)  # Only an estimate once nodes have been shared.
         self._constants: dict[Any, SymbolicTensor] = {}
@@ -89,7 +89,7 @@ class Rewriter:
             self._infer(node)
         if has_effect(node):
             self.epoch += 1
-        elif node.outputs and not node.control_inputs and node.type != "Placeholder":
+        elif node.outputs and not node.control_inputs and node.type not in self._opaque:
             return self._add_pure(node)
         node.graph.nodes.append(node)
 
@@ -140,13 +140,12 @@ class Rewriter:
         results = make()
         if results is not None:
             results = [graph.take(y) for y in _checked(node, results, deed[1])]
-        fresh = [each for each in graph.nodes[start:] if each.type != "Const"]
-        graph.nodes[start:] = [each for each in graph.nodes[start:] if each.type == "Const"]
+        fresh = self.take_back(graph, start)
         if results is None:
             return False
         self._rewrites_left -= 1
         for each in fresh:
-            each.inputs = [self._shared(x) for x in each.inputs]
+            each.inputs = [self.resolve(x) for x in each.inputs]
             self._uses.update(each.inputs)
         if fresh:
             fresh[-1].name = like.name
@@ -154,15 +153,24 @@ class Rewriter:
             if each.type.startswith("_"):
                 title = like.attrs.get("_title") or like.definition.title
                 each.attrs = {**each.attrs, "_title": title}
-        self.replace(node, [self._shared(y) for y in results], deed)
+        self.replace(node, results, deed)
         for each in fresh:
             self.add(each)
         return True
 
+    def take_back(self, graph: ir.Graph, start: int) -> list[Operation]:
+        """Remove the nodes that calling ops has added from that position on. Constants stay."""
+        added, graph.nodes[start:] = graph.nodes[start:], []
+        for node in added:
+            if node.type == "Const":
+                self._add_constant(node)
+        return [node for node in added if node.type != "Const"]
+
     # Constants and twins
 
     def _add_constant(self, node: Operation) -> None:
-        node.graph.nodes.append(node)
+        node.graph, node.control_inputs = self.root, ()
+        self.root.nodes.append(node)
         if (first := self._shared(node.outputs[0])) is not node.outputs[0]:
             self.forward(node.outputs[0], first)
 

@@ -38,6 +38,9 @@ def _attributes(node: Operation) -> Iterator[str]:
         value = node.attrs[name]
         if isinstance(value, Expression):
             yield f"<{_steps(value)}>"
+        elif name == "stages":
+            parts = [each.attrs.get("expression") or each.op.name for each in value]
+            yield f"<{'; '.join(x if isinstance(x, str) else _steps(x) for x in parts)}>"
         elif "type" not in declared.kind and declared.kind != "object":
             default = (
                 tuple(declared.default) if type(declared.default) is list else declared.default

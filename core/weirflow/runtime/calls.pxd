@@ -19,6 +19,7 @@ cdef int place_outputs(Call* call) noexcept nogil
 cdef int run(Call* call) noexcept nogil
 
 cdef int run_python(Call* call) noexcept with gil  # the Python kernel, whatever else there is
+cdef int prepare_afresh(Call* call) noexcept nogil  # with no site: the caller drops `prepared`
 cdef void drop_prepared(Prepared* prepared) noexcept nogil
 cdef void forget(Site* site) noexcept nogil
 

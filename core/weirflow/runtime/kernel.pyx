@@ -16,7 +16,7 @@ cdef class Kernel:
 
     def __init__(self, capsule, python, attrs, output_dtypes):
         cdef const wf_kernel* native
-        self.storage = [capsule]
+        self.storage = [capsule, attrs]
         self.python = python
         self.code.python = NULL if python is None else <void*>python
         self.code.output_count = len(output_dtypes)

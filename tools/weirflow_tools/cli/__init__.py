@@ -16,6 +16,7 @@ from collections.abc import Sequence
 SUBCOMMANDS = [
     "info",
     "run",
+    "optimize",
     "ops",
     "new_op",
     "check_op",

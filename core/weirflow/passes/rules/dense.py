@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from weirflow.frontend.apply import expand
 from weirflow.ir.dtypes import float32, float64
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
@@ -79,7 +80,10 @@ def flatten_batches(node: Operation, x: SymbolicTensor, weights: SymbolicTensor)
 
 _WEIGHTS = capture("weights", constant=True)
 _LAYER = match("Conv2D DepthwiseConv2dNative MatMul", _X, _WEIGHTS, name="layer", sole=True)
-_BIASED = match(_ADD, _LAYER, capture("bias", constant=True), sole=True)
+_BIAS = capture("bias", constant=True)
+_BIASED = match(f"{_ADD} BiasAdd", _LAYER, _BIAS, name="biased", sole=True)
+_NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
+_MOMENTS = [capture(name, constant=True) for name in ("scale", "offset", "mean", "variance")]
 
 
 def _per_channel(layer: Operation, values: np.ndarray) -> np.ndarray | None:
@@ -91,6 +95,17 @@ def _per_channel(layer: Operation, values: np.ndarray) -> np.ndarray | None:
     return values.reshape(-1) if fits and np.isfinite(values).all() else None
 
 
+def _bias_of(layer: Operation, biased: Operation, bias: np.ndarray) -> np.ndarray | None:
+    return _per_channel(layer, bias) if biased.attrs.get("data_format") != "NCHW" else None
+
+
+@rewrite(match(_NORMS, _LAYER, *_MOMENTS), match(_NORMS, _BIASED, *_MOMENTS))
+def open_batch_norm(node: Operation, **_: Any) -> list[Tensor] | None:
+    """A batch norm with constant moments, as the arithmetic that the next two rules fold."""
+    is_affine = not node.attrs["is_training"] and node.attrs["data_format"] == "NHWC"
+    return expand(node.definition, node.inputs, node.attrs) if is_affine else None
+
+
 @rewrite(match("Mul RealDiv", _LAYER, _C), match("Mul RealDiv", _BIASED, _C))
 def fold_scale(
     node: Operation,
@@ -98,12 +113,13 @@ def fold_scale(
     x: SymbolicTensor,
     weights: np.ndarray,
     c: np.ndarray,
-    bias: np.ndarray | None = None,
+    bias: Any = None,
+    biased: Operation | None = None,
 ) -> Tensor | None:
     """(conv(x, weights) + bias) * c -> conv(x, weights * c) + bias * c."""
     if (scale := _per_channel(layer, c)) is None or not weights.size:
         return None
-    if bias is not None and (bias := _per_channel(layer, bias)) is None:
+    if biased and (bias := _bias_of(layer, biased, bias)) is None:
         return None
     combine = np.multiply if node.type == "Mul" else np.divide
     is_depthwise = layer.type == "DepthwiseConv2dNative"
@@ -121,14 +137,19 @@ def fold_scale(
 
 @rewrite(match("Sub", _LAYER, _C), match(f"{_ADD} Sub", _BIASED, _C))
 def fold_shift(
-    node: Operation, layer: Operation, c: np.ndarray, bias: np.ndarray | None = None, **_: Any
+    node: Operation,
+    layer: Operation,
+    c: np.ndarray,
+    bias: Any = None,
+    biased: Operation | None = None,
+    **_: Any,
 ) -> Tensor | None:
     """(conv(x, weights) + bias) - c -> conv(x, weights) + (bias - c)."""
     if (shift := _per_channel(layer, c)) is None:
         return None
     shift = -shift if node.type == "Sub" else shift
-    if bias is not None:
-        if (bias := _per_channel(layer, bias)) is None:
+    if biased:
+        if (bias := _bias_of(layer, biased, bias)) is None:
             return None
         with np.errstate(all="ignore"):
             shift = bias + shift

@@ -1,0 +1,2 @@
+from weirflow.frontend.optimizer_options import get_experimental_options as get_experimental_options
+from weirflow.frontend.optimizer_options import set_experimental_options as set_experimental_options

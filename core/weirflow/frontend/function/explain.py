@@ -1,0 +1,83 @@
+"""`wf.explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from weirflow.frontend.function.concrete import ConcreteFunction
+from weirflow.frontend.function.polymorphic import function
+from weirflow.ir import dtypes
+from weirflow.ir.errors import InaccessibleTensorError
+from weirflow.ir.graph import Graph, out_of_scope
+from weirflow.ir.shapes import is_known
+from weirflow.lowering import tiers
+from weirflow.lowering.pipeline import has_primitives
+from weirflow.lowering.settings import current_settings
+from weirflow.lowering.specialise import State, specialise
+from weirflow.passes.memory import peak_bytes
+from weirflow.passes.options import PASSES, Options
+from weirflow.passes.pipeline import optimise
+from weirflow.passes.rewriter import Report
+from weirflow.passes.text import graph_lines
+
+
+def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Print the graph that `fn(*args, **kwargs)` would run, what each pass did to it, the memory
+    that it needs and the tier that runs each loop. Nothing is run.
+
+    `fn` is a `wf.function`, a concrete function, or a Python function to trace. An argument may
+    be a `TensorSpec`.
+    """
+    if not isinstance(fn, ConcreteFunction):
+        traced: Any = fn if hasattr(fn, "get_concrete_function") else function(fn)
+        fn = traced.get_concrete_function(*args, **kwargs)
+    source, settings = fn.graph, current_settings()  # type: ignore[attr-defined]
+    for tensor in source.captures:
+        raise InaccessibleTensorError(out_of_scope(tensor))
+    graph = specialise(source, source.outputs, [x._kind for x in source.inputs], State())
+    count, peak = _count(graph), peak_bytes(graph)
+    if not settings.optimize:
+        passes = ["The optimiser is off."]
+    elif has_primitives(graph):
+        passes = ["The optimiser leaves graphs with Switch and Merge nodes as they are."]
+    else:
+        passes = list(_deeds(optimise(graph, settings.options), settings.options))
+    sections = {
+        f"Passes ({count} nodes before, {_count(graph)} after)": passes,
+        "Memory": list(_memory(graph, peak, settings.options.memory_budget)),
+        "Execution": tiers.describe(graph),
+    }
+    print(*graph_lines(graph), sep="\n")
+    for title, lines in sections.items():
+        print(f"\n{title}:", *lines, sep="\n  ")
+
+
+def _count(graph: Graph) -> int:
+    return sum(node.type not in ("Const", "Placeholder") for node in graph.walk())
+
+
+def _deeds(report: Report, options: Options) -> Iterator[str]:
+    for name in PASSES:
+        deeds = [f"{what} {n}" for (owner, what), n in report.items() if owner == name and n]
+        yield f"{name}: {'off' if name in options.disabled else ', '.join(deeds) or 'nothing'}"
+
+
+def _size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} GB"
+
+
+def _memory(graph: Graph, before: int, budget: int | None) -> Iterator[str]:
+    peak = peak_bytes(graph)
+    yield f"Expected peak memory: {_size(peak)} ({_size(before)} unoptimised), besides inputs and constants."
+    tensors = [y for node in graph.walk() for y in node.outputs]
+    if not all(is_known(y.dims) for y in tensors):
+        yield "Some sizes are not known until it runs. Each counts as 1 here."
+    if any(y.dtype is dtypes.variant for y in tensors):
+        yield "The items of tensor arrays, and what loops save for gradients, come on top."
+    if budget is not None:
+        yield f"That is {'within' if peak <= budget else 'over'} the budget of {_size(budget)}."
