@@ -17,7 +17,7 @@ from weirflow.passes.pipeline import optimise
 from weirflow.registry.catalog import ops
 from weirflow.transforms.raising import CannotRaise, raise_control_flow
 
-_FED = frozenset(["Placeholder", "PlaceholderWithDefault"])
+_NAMED = frozenset(["Placeholder", "PlaceholderWithDefault", "VarHandleOp"])  # For their users.
 _FOR_OUR_RUNTIME = frozenset(["remapping", "elementwise_fusion", "row_fusion", "memory"])
 
 
@@ -47,7 +47,7 @@ def optimise_graph_def(graph_def: Any, names: Sequence[str]) -> tuple[Any, str |
     effects = _effects_behind(graph, names)
     graph.targets = [node for node in graph.nodes if node.name in names and not node.outputs]
     kept = {node.name: node for node in graph.targets}
-    optimise(graph, options._replace(disabled=disabled, opaque_ops=_FED))
+    optimise(graph, options._replace(disabled=disabled, opaque_ops=_NAMED))
 
     results, remaining = iter(graph.outputs), set(graph.nodes)
     for node in fetched:
@@ -103,7 +103,7 @@ def _present(
 def _make_names_unique(graph: Graph, fixed: set[str]) -> None:
     """A rewritten node takes the name of the one that it replaces, which may have stayed too."""
     taken: set[str] = set()
-    for node in sorted(graph.walk(), key=lambda n: n.graph is not graph or n.type not in _FED):
+    for node in sorted(graph.walk(), key=lambda n: n.graph is not graph or n.type not in _NAMED):
         while node.name in taken or (node.name in fixed and node.graph is not graph):
             node.name = graph.unique_name(node.name)
         taken.add(node.name)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from weirflow.passes import pipeline  # noqa: F401 (It registers the rules that always load.)
-from weirflow.passes.options import PASSES, Options, choose, chosen
+from weirflow.passes.options import PASSES, Options, choose
 from weirflow.passes.patterns import rules
 from weirflow.registry import catalog
 

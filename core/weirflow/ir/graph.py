@@ -164,7 +164,9 @@ class Operation:
     @property
     def is_stateful(self) -> bool:
         """Whether running it twice, or not at all, could be noticed."""
-        return self.definition.traits.stateful or any(g.is_stateful for g in self.subgraphs)
+        if graphs := self.subgraphs:
+            return any(graph.is_stateful for graph in graphs)
+        return self.definition.traits.stateful
 
     @property
     def label(self) -> str:

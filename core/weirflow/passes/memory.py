@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import bisect
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
+from weirflow.ir.walks import live_nodes
 from weirflow.passes.facts import cannot_fail, size_in_bytes
 from weirflow.passes.updates import updated_by
 
 _GIVEN = ("Const", "Placeholder")
 _WORTH_REORDERING = 0.8  # The user's order has its locality, so another must be clearly better.
+_LONGEST_RECIPE = 8
 _MOST_RECOMPUTED = 500  # Each takes a walk over the graph.
 
 
@@ -89,43 +91,61 @@ def recompute_to_fit(
         report["memory", "values recomputed"] += 1
 
 
-def _idle_value(graph: Graph, peak: int) -> tuple[SymbolicTensor, int] | None:
-    """The best value to drop at that position, and the position of its next use."""
+def _is_cheap(node: Operation) -> bool:
+    traits = node.definition.traits
+    is_light = traits.elementwise or traits.rearranges
+    return bool(is_light) and not node.control_inputs and cannot_fail(node)
+
+
+def _idle_value(graph: Graph, peak: int) -> tuple[SymbolicTensor, list[Operation], int] | None:
+    """The best value to drop at that position, the nodes that make it again, and where."""
     uses: dict[SymbolicTensor, list[int]] = collections.defaultdict(list)
     for position, node in enumerate(graph.nodes):
         for x in node.inputs:
             uses[x].append(position)
-    results, choices = set(graph.outputs), []
-    for node in graph.nodes[:peak]:
-        traits = node.definition.traits
-        is_cheap = traits.elementwise or (traits.rearranges and not traits.view)
-        if not is_cheap or len(node.outputs) != 1 or (y := node.outputs[0]) in results:
-            continue
+    for y in graph.outputs:
+        uses[y].append(len(graph.nodes))
+    best, choice = (0, 0), None
+    for y in [y for node in graph.nodes[:peak] for y in node.outputs]:
         later = uses[y][bisect.bisect_left(uses[y], peak) :]
-        if not later or later[0] == peak or any(graph.nodes[i].subgraphs for i in later):
+        if not later or later[0] == peak or later[-1] == len(graph.nodes):
             continue
-        kept_longer = [
-            x
-            for x in set(node.inputs)
-            if x.graph is graph and x.op.type not in _GIVEN and x not in results
-            if uses[x][-1] < later[0]
-        ]
-        saving = size_in_bytes(y) - sum(map(size_in_bytes, kept_longer))
-        if saving > 0 and not node.control_inputs and cannot_fail(node):
-            choices.append((saving, later[0], y))
-    if not choices:
-        return None
-    _, position, y = max(choices, key=lambda choice: choice[:2])
-    return y, position
+        if y.op.definition.traits.view or not _is_cheap(y.op):
+            continue
+        if not any(graph.nodes[position].subgraphs for position in later):
+            recipe, cost = _recipe(y, lambda x: uses[x][-1] >= later[0])
+            if cost < size_in_bytes(y) and (score := (size_in_bytes(y) - cost, later[0])) > best:
+                best, choice = score, (y, recipe, later[0])
+    return choice
 
 
-def _recompute(graph: Graph, y: SymbolicTensor, position: int) -> None:
-    node = y.op
-    copy = Operation(graph, node.definition, list(node.inputs), node.attrs, node.name, node.origin)
-    copy.device, again = node.device, copy.add_output(y._kind)
+def _recipe(
+    y: SymbolicTensor, stays: Callable[[SymbolicTensor], bool]
+) -> tuple[list[Operation], int]:
+    """A few cheap nodes that end in `y`, and the bytes that must be kept longer for them."""
+    recipe, kept = [y.op], set()
+    for node in recipe:
+        for x in node.inputs:
+            if x.graph is not y.graph or x.op.type in _GIVEN or x.op in recipe or stays(x):
+                continue
+            if len(recipe) < _LONGEST_RECIPE and _is_cheap(x.op):
+                recipe.append(x.op)
+            else:
+                kept.add(x)
+    return recipe, sum(map(size_in_bytes, kept))
+
+
+def _recompute(graph: Graph, y: SymbolicTensor, recipe: list[Operation], position: int) -> None:
+    again: dict[SymbolicTensor, SymbolicTensor] = {}
+    copies = []
+    for node in [node for node in graph.nodes if node in recipe]:
+        inputs = [again.get(x, x) for x in node.inputs]
+        copy = Operation(graph, node.definition, inputs, node.attrs, node.name, node.origin)
+        again |= {output: copy.add_output(output._kind) for output in node.outputs}
+        copy.device = node.device
+        copies.append(copy)
     for user in graph.nodes[position:]:
-        user.inputs = [again if x is y else x for x in user.inputs]
-    graph.nodes.insert(position, copy)
-    needed = {*graph.targets, *[c for each in graph.nodes for c in each.control_inputs]}
-    if node not in needed and not any(x is y for each in graph.nodes for x in each.inputs):
-        graph.nodes.remove(node)
+        user.inputs = [again[y] if x is y else x for x in user.inputs]
+    graph.nodes[position:position] = copies
+    live = set(live_nodes(graph, [*graph.outputs, *graph.inputs]))
+    graph.nodes = [node for node in graph.nodes if node in live]

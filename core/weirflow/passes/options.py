@@ -28,7 +28,7 @@ class Options(NamedTuple):
     memory_budget: int | None = None
     """In bytes."""
     opaque_ops: frozenset[str] = frozenset(["Placeholder"])
-    """Ops whose nodes may be fed, so that nothing can be assumed of them."""
+    """Ops whose nodes are never shared or replaced, as those that may be fed."""
 
 
 _chosen = Options()

@@ -153,7 +153,7 @@ def rewrite(
 @functools.lru_cache(maxsize=1024)
 def _rules_for(op: Op) -> list[tuple[Rule, Match]]:
     found = [(rule, each) for rule in rules.values() for each in rule.patterns if each.admits(op)]
-    return sorted(found, key=lambda pair: pair[0].place)
+    return sorted(found, key=lambda pair: (PHASES.index(pair[0].phase), pair[0].place))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -27,10 +27,9 @@ def optimise(graph: Graph, options: Options) -> Report:
         rule.phase == "remapping" for node in graph.walk() for rule, _ in candidates_for(node)
     ):
         _rewrite(graph, options, ["remapping"], report)
-    graphs = [graph, *[inner for node in graph.walk() for inner in node.subgraphs]]
-    has_large = any(
-        facts.size_in_bytes(y) > facts.LARGE for node in graph.walk() for y in node.outputs
-    )
+    nodes = list(graph.walk())
+    graphs = [graph, *[inner for node in nodes for inner in node.subgraphs]]
+    has_large = any(facts.size_in_bytes(y) > facts.LARGE for node in nodes for y in node.outputs)
     saves_memory = "memory" not in options.disabled
     if saves_memory and options.memory_budget is not None:
         from weirflow.passes.memory import recompute_to_fit

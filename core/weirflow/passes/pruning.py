@@ -23,9 +23,14 @@ def prune(root: Graph, report: collections.Counter[tuple[str, str]], narrows: bo
     root._by_name.clear()
 
 
-def _essentials(graph: ir.Graph) -> list[Operation]:
+def _whole(nodes: Sequence[Operation]) -> list[Any]:
+    """What is needed of nodes that are waited for."""
+    return [*nodes, *[y for node in nodes for y in node.outputs]]
+
+
+def _essentials(graph: ir.Graph) -> list[Any]:
     effects = filter(has_effect, graph.nodes) if graph.is_stateful else ()
-    return [*graph.targets, *effects]
+    return [*_whole(graph.targets), *effects]
 
 
 def _mark(root: ir.Graph, narrows: bool) -> set[Any]:
@@ -48,17 +53,19 @@ def _mark(root: ir.Graph, narrows: bool) -> set[Any]:
                 pending += [graph.inputs[index + 1] for graph in node.subgraphs]
             pending.append(node)  # It comes off first, so `carried_by` is ready for its body.
             continue
-        pending += item.control_inputs
+        if item.control_inputs:
+            pending += _whole(item.control_inputs)
         if not item.subgraphs:
             pending += item.inputs
-        elif not narrows:
+            continue
+        if not narrows:
             pending += item.outputs
         for graph in item.subgraphs:
             carried_by.update(zip(graph.inputs[1:], item.outputs, strict=False))
             pending += [*graph.inputs[:1], *_essentials(graph)]
         if item.type == "While":
             pending += [item.outputs[-1], *item.attrs["cond"].outputs]
-        elif item.type == "If":
+        else:
             pending.append(item.inputs[0])
     return needed
 

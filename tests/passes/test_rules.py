@@ -1,0 +1,234 @@
+"""For each rule, a program on which it fires and a near miss on which it must not."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+from optimising import optimised, ramp, repeat
+from weirflow.passes.patterns import rules
+from weirflow.registry import catalog
+
+ODD = np.float32([[np.nan, np.inf, -np.inf], [0.0, -0.0, 2.5]])
+INTS = np.int32([[-(2**31), 2**31 - 1, 0], [7, -3, 1]])
+X, W, BIAS = ramp(2, 3), ramp(3, 4), ramp(4)
+IMAGE, FILTER = ramp(1, 5, 5, 3), ramp(3, 3, 3, 4) / 9
+ANY, ROWS = [wf.TensorSpec(None)], [wf.TensorSpec([None, 3])]
+raw = wf.raw_ops
+
+
+class Case(NamedTuple):
+    program: Any
+    x: Any = ODD
+    options: dict = {}  # noqa: RUF012
+
+
+def loose(program, x=X, **options):
+    return Case(program, x, {"tolerance": 1e-4, **options})
+
+
+def vague(program, signature=ANY):
+    return Case(program, X, {"signature": signature})
+
+
+def conv(x, filters=FILTER):
+    return wf.nn.conv2d(x, filters, 1, "SAME")
+
+
+def both(first, then):
+    """A program that returns the intermediate value too."""
+    return lambda x: [y := first(x), then(y)]
+
+
+def slope(step):
+    def program(x):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = repeat(3, step, x)
+        return tape.gradient(y, x)
+
+    return program
+
+
+def list_length(size):
+    items = raw.TensorListReserve(element_shape=-1, num_elements=size, element_dtype=wf.int32)
+    return raw.TensorListLength(input_handle=items)
+
+
+def nchw(x):
+    return wf.transpose(x, [0, 3, 1, 2])
+
+
+def shaped(x, dims):
+    return raw.EnsureShape(input=x, shape=dims)
+
+
+CASES = {
+    "drop_identity": (Case(lambda x: wf.stop_gradient(x)), Case(lambda x: -x)),
+    "drop_proven_check": (Case(lambda x: shaped(x, [None, 3])), vague(lambda x: shaped(x, [2, 3]))),
+    "materialise_shape": (
+        vague(lambda x: wf.shape(x)[1], ROWS),
+        vague(lambda x: wf.shape(x)[0], ROWS),
+    ),
+    "materialise_length": (
+        Case(lambda n: list_length(2), 3),
+        Case(list_length, 3),
+    ),
+    "fill_known_shape": (Case(lambda x: raw.OnesLike(x=x)), vague(lambda x: raw.OnesLike(x=x))),
+    "broadcast_late": (
+        Case(lambda x: wf.exp(wf.broadcast_to(x[1], [4, 3])) + x[0]),
+        Case(lambda x: x[1] + wf.zeros([2, 3])),
+    ),
+    "drop_one": (Case(lambda x: 1.0 * x / 1.0), Case(lambda x: x * wf.ones([2, 1, 1]))),
+    "drop_zero": (Case(lambda x: x - 0.0 + -0.0), Case(lambda x: (x + 0.0, 0.0 - x, x - -0.0))),
+    "cancel_involution": (Case(lambda n: wf.negative(-n), INTS), Case(lambda x: -abs(-x))),
+    "negate_comparison": (Case(lambda n: ~(n < 1), INTS), Case(lambda x: ~(x < 1))),
+    "select_known": (
+        Case(lambda x: wf.where(True, x, 0.0)),
+        Case(lambda x: wf.where(True, 0.0, x)),
+    ),
+    "select_same": (
+        Case(lambda x: wf.where(x > 0, x, x)),
+        Case(lambda x: wf.where(x > 0, row := x[1], row)),
+    ),
+    "drop_cast": (
+        Case(lambda x: raw.Cast(x=x, DstT=wf.float32)),
+        Case(lambda x: wf.cast(x, wf.float64)),
+    ),
+    "cancel_casts": (
+        Case(lambda n: wf.cast(wf.cast(n, wf.int64), wf.int32), INTS),
+        Case(lambda n: wf.cast(wf.cast(n, wf.float32), wf.int32), INTS),
+    ),
+    "divide_by_power_of_two": (Case(lambda x: x / -8.0), Case(lambda x: (x / 3.0, x / 2.0**-140))),
+    "expand_small_power": (loose(lambda x: x**2 + x**3, ODD), Case(lambda x: (x**0.5, 2.0**x))),
+    "divide_by_constant": (loose(lambda x: x / 3.0, fast_math=True), Case(lambda x: x / 3.0)),
+    "hoist_common_factor": (
+        Case(lambda n: n * n[0] + n[1] * n, INTS),
+        Case(lambda x: x * x[0] + x[1] * x),
+    ),
+    "combine_small_operands": (
+        Case(lambda n: (n + n[0, 1]) + n[1, 0], INTS),
+        Case(lambda x: (x + 1e8) + -1e8),
+    ),
+    "flatten_sum": (Case(lambda n: n + -n + abs(n), INTS), Case(lambda n: n + -n + n[0], INTS)),
+    "drop_sum_of_one": (Case(lambda x: raw.AddN(inputs=[x])), Case(lambda x: wf.add_n([x, x]))),
+    "drop_same_shape": (
+        Case(lambda x: wf.tile(wf.reshape(x, [2, -1]), [1, 1])),
+        vague(lambda x: wf.reshape(x, [-1, 3]), ROWS),
+    ),
+    "merge_reshapes": (
+        Case(lambda x: wf.reshape(wf.expand_dims(x, 0), [6])),
+        vague(lambda x: wf.reshape(wf.reshape(x, [3, -1]), [-1])),
+    ),
+    "merge_transposes": (
+        Case(lambda x: wf.transpose(wf.transpose(x, [1, 2, 0]), [1, 0, 2]), ramp(2, 3, 4)),
+        Case(lambda x: wf.transpose(-wf.transpose(x))),
+    ),
+    "drop_transpose": (Case(lambda x: wf.transpose(x[:1])), Case(lambda x: wf.transpose(x))),
+    "transpose_late": (
+        Case(lambda x: wf.transpose(wf.tanh(nchw(x) + ramp(3, 1, 1)), [0, 2, 3, 1]), IMAGE),
+        Case(lambda x: nchw(x) + x[0, 0, :, 0], IMAGE),
+    ),
+    "drop_empty_reduction": (
+        Case(lambda x: raw.Sum(input=x, reduction_indices=np.int32([]))),
+        Case(lambda x: wf.reduce_sum(x, 0)),
+    ),
+    "drop_single_part": (Case(lambda x: wf.split(x, 1)), Case(lambda x: wf.split(x, 2))),
+    "cancel_stacking": (
+        Case(lambda x: wf.unstack(wf.stack([x, -x]))),
+        Case(lambda x: wf.unstack(wf.stack([x, -x]), axis=1)),
+    ),
+    "index_stack": (
+        Case(lambda x: wf.stack([x, -x])[-1]),
+        Case(lambda x: (wf.stack([x, -x], 1)[1], wf.stack([x, -x])[1:])),
+    ),
+    "recompute_saved": (
+        Case(slope(lambda i, y: wf.sin(y) * wf.cast(i, y.dtype) * y), X),
+        Case(slope(lambda i, y: wf.tanh(y)), X),
+    ),
+    "absorb_transpose": (
+        loose(lambda x: wf.transpose(x) @ x),
+        loose(lambda x: wf.transpose(x, [1, 0, 2]) @ x, ramp(2, 2, 2)),
+    ),
+    "transpose_product": (
+        loose(lambda x: wf.transpose(x @ W)),
+        loose(both(lambda x: x @ W, wf.transpose)),
+    ),
+    "flatten_batches": (
+        loose(lambda x: x @ W, IMAGE),
+        loose(lambda x: wf.matmul(x, ramp(5, 2), adjoint_a=True), IMAGE),
+    ),
+    "fold_scale": (
+        loose(lambda x: (conv(x) + BIAS) * BIAS[::-1], IMAGE),
+        loose(lambda x: (conv(x) * np.float32([1, 2, np.inf, 4]), BIAS / conv(-x)), IMAGE),
+    ),
+    "fold_shift": (
+        loose(lambda x: conv(x) - BIAS + BIAS[::-1], IMAGE),
+        loose(lambda x: conv(x) - ramp(5, 1), IMAGE),
+    ),
+    "add_in_product": (loose(lambda x: BIAS + x @ W), loose(lambda x: x @ W + x[:, :1])),
+    "accumulate_products": (
+        loose(lambda x: wf.add_n([x @ W, -x @ W, abs(x) @ W])),
+        loose(both(lambda x: x @ W, lambda y: wf.add_n([y, -y]))),
+    ),
+    "add_in_convolution": (
+        loose(lambda x: wf.nn.bias_add(conv(x), BIAS), IMAGE),
+        loose(both(conv, lambda y: y + BIAS), IMAGE),
+    ),
+    "activate_in_layer": (
+        loose(lambda x: (wf.nn.relu(x @ W + BIAS), wf.nn.relu6(-x @ W + BIAS)), ODD),
+        loose(both(lambda x: x @ W + BIAS, wf.nn.relu)),
+    ),
+}
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_rule_fires(rule):
+    program, x, options = CASES[rule][0]
+    assert optimised(program, x, **options).deeds[rule]
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_rule_holds_back(rule):
+    program, x, options = CASES[rule][1]
+    assert not optimised(program, x, **options).deeds[rule]
+
+
+@pytest.mark.parametrize("rule", ["drop_one", "add_in_product"])
+def test_rule_can_be_turned_off(rule):
+    program, x, options = CASES[rule][0]
+    assert not optimised(program, x, off=[rule], **options).deeds[rule]
+
+
+def test_every_built_in_rule_has_its_cases():
+    catalog.load_rewrites()
+    ours = {name for name, rule in rules.items() if rule.place[0].startswith("weirflow.")}
+    assert ours == {*CASES, "open_batch_norm"}  # Only `weirflow optimize` meets that one.
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_convolution_with_batch_norm_is_one_kernel_a_layer(layout):
+    filters, moments = ramp(3, 3, 4, 4) / 9, abs(ramp(4, 4))
+
+    def program(x):
+        for _ in range(3):
+            x = wf.nn.conv2d(x, filters, 1, "SAME", data_format=layout)
+            norm = wf.compat.v1.nn.fused_batch_norm
+            x = wf.nn.relu(norm(x, *moments, data_format=layout, is_training=False)[0])
+        return x
+
+    ends = ["Transpose"] * (layout == "NCHW")
+    outcome = optimised(program, ramp(2, 4, 4, 4), tolerance=1e-3)
+    assert outcome.ops == [*ends, *["_Conv2DAdd"] * 3, *ends]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: wf.nn.depthwise_conv2d(x, ramp(2, 2, 3, 2), [1] * 4, "VALID"),
+        lambda x: wf.matmul(x[0, 0], ramp(6, 3), transpose_b=True),
+    ],
+)
+def test_scales_fold_into_other_layouts_of_weights(layer):
+    assert optimised(lambda x: layer(x) / ramp(6), IMAGE, tolerance=1e-4).deeds["fold_scale"]
