@@ -3,14 +3,14 @@ keeps a million steps over 1,000 floats within 100 MB and 3 times the time of sa
 
 from __future__ import annotations
 
-import functools
 import sys
+import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
 import weirflow as wf
 from weirflow.runtime import allocator
-from weirflow_tools.benchmarks.timing import fastest
 
 COUNTS = [10_000, 100_000, 1_000_000]
 # Of the time for each step, from the shortest loop to the longest. Quadratic time would make it
@@ -40,7 +40,8 @@ def measure(label: str, gradient: Callable[[int], Any], count: int) -> tuple[flo
     """Print and return the nanoseconds for each step, and the most megabytes of tensors."""
     gradient(count // 10)
     allocator.reset_peak()
-    (seconds,) = fastest(functools.partial(gradient, count), rounds=3)
+    # Processor time: on a busy machine the clock favours runs that fit in one time slice.
+    seconds = min(timeit.Timer(lambda: gradient(count), timer=time.process_time).repeat(3, 1))
     nanoseconds, megabytes = seconds / count * 1e9, allocator.peak_bytes() / 1e6
     print(f"{label:32} {count:9,} {nanoseconds:9.0f} ns {megabytes:8.1f} MB")
     return nanoseconds, megabytes
@@ -48,7 +49,7 @@ def measure(label: str, gradient: Callable[[int], Any], count: int) -> tuple[flo
 
 def main() -> int:
     print(f"{'loop':32} {'steps':>9} {'each step':>12} {'memory':>11}")
-    small = gradient_of_steps(1)  # A wider history would time the system's supply of pages.
+    small = gradient_of_steps(1)
     small(COUNTS[-1])  # So that the shortest loop, too, is timed in compiled code.
     times = [measure("1 float", small, count)[0] for count in COUNTS]
     # Saving a million steps would take 4 GB, and a shorter loop can only flatter this side.
