@@ -130,12 +130,14 @@ class BuildExtensions(build_ext):
         newest = max(map(os.path.getmtime, [source, *module.depends]))
         if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest:
             os.makedirs(os.path.dirname(target), exist_ok=True)
+            # Optimising the sanitizers' checks in unrolled vector loops takes many minutes.
+            level = ["-O0"] if DEBUG and source.endswith(".simd.c") else []
             self.compiler.compile(
                 [source],
                 output_dir=folder,
                 macros=[*module.define_macros, (f"WF_BUILD_{isa.upper()}", "1")],
                 include_dirs=module.include_dirs,
-                extra_postargs=[*module.extra_compile_args, *INSTRUCTION_SETS[isa]],
+                extra_postargs=[*module.extra_compile_args, *INSTRUCTION_SETS[isa], *level],
             )
         return target
 

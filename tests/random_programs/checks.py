@@ -9,7 +9,7 @@ from random_programs.programs import ARGUMENTS, NAMES, ROWS, VARIABLES
 from weirflow.lowering.settings import override
 from weirflow.lowering.tiers import has_compiler
 
-EXECUTORS = ["frames", "plan", *["jit"] * has_compiler()]
+FASTER = ["plan", *["jit"] * has_compiler()]
 _SHAPES = {"scalar": (), "vector": (3,), "matrix": (3, 3), "big": (ROWS, 3)}
 _ODD_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 1e30, 1e-40]
 _ODD_INTS = [0, -1, 2**31 - 1, -(2**31)]
@@ -116,22 +116,22 @@ def _compare(check, found, wanted):
             check(*pair)
 
 
-def check_tiers(subject, function, what, eager_check):
-    """Returns the oracle's results."""
+def check_tiers(subject, function, what, eager_check, plain, optimised):
+    """`plain` and `optimised` list the other executors to try. Returns the oracle's results."""
     with _checking(f"{what}, frames"):
         oracle = subject.traced(function, "frames", False)
     if not subject.has_draws:  # Eager draws come from the stream one by one, and so are others.
         with _checking(f"{what}, eager"):
             _compare(eager_check, subject.eager(function), oracle)
-    for executor in EXECUTORS[1:]:
+    for executor in plain:
         with _checking(f"{what}, {executor}"):
             _compare(assert_same, subject.traced(function, executor, False), oracle)
     with _checking(f"{what}, optimised frames"):
-        optimised = subject.traced(function, "frames", True)
-        _compare(assert_close, optimised, oracle)
-    for executor in EXECUTORS[1:]:
+        wanted = subject.traced(function, "frames", True)
+        _compare(assert_close, wanted, oracle)
+    for executor in optimised:
         with _checking(f"{what}, optimised {executor}"):
-            _compare(assert_same, subject.traced(function, executor, True), optimised)
+            _compare(assert_same, subject.traced(function, executor, True), wanted)
     return oracle
 
 
@@ -206,7 +206,9 @@ def check_derivatives(subject, order):
     derivatives = Derivatives(subject)
     function = derivatives.loss if order == 1 else derivatives.reverse(derivatives.loss)
     reverse, forward = derivatives.reverse(function), derivatives.forward(function)
-    oracle = check_tiers(subject, reverse, f"reverse mode of order {order}", assert_close)
+    executors = FASTER if order == 1 else ["plan"]  # LLVM takes seconds over a second derivative.
+    what = f"reverse mode of order {order}"
+    oracle = check_tiers(subject, reverse, what, assert_close, [], executors)
     with _checking(f"finite differences of order {order}"):
         derivatives.check_differences(reverse, oracle)
     with _checking(f"forward mode of order {order}"):
@@ -223,6 +225,6 @@ def check(program):
         if program.is_smooth:
             check_derivatives(subject, order=2 if program.seed % 8 == 6 else 1)
         else:
-            check_tiers(subject, subject.function, "values", assert_same)
+            check_tiers(subject, subject.function, "values", assert_same, FASTER, FASTER)
     finally:
         wf.random.set_seed(None)

@@ -17,6 +17,8 @@ _ANY_FLOAT = [
     "wf.identity(<same>)",
     "(-<same>)",
     "(<same> * 0.5)",
+    "(<same> / 4.0)",
+    "(wf.sin(<same>) ** 2)",
     "(<same> * 1.0)",
     "(<same> + 0.0)",
     "(<same> * 0.0)",

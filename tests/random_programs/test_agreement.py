@@ -25,7 +25,8 @@ def check_seed(seed):
     raise AssertionError(f"{facts}\n{program}") from fault_of(program) or fault
 
 
-@pytest.mark.parametrize("seed", range(24))
+# Odd seeds give programs that are not differentiated, and so are quick.
+@pytest.mark.parametrize("seed", [*range(0, 32, 2), *range(1, 80, 2)])
 def test_all_ways_of_running_a_program_agree(seed):
     check_seed(seed)
 

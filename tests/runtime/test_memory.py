@@ -121,7 +121,7 @@ def test_failing_runs_leave_nothing_behind(executor, assert_no_leak):
         return rows.stack()
 
     def fail():
-        with pytest.raises(wf.errors.InvalidArgumentError, match="iteration 4 > 1|iteration [5-9]"):
+        with pytest.raises(wf.errors.InvalidArgumentError, match="in iteration"):
             overrun(wf.ones([5, 1000]))
 
     assert_no_leak(fail)

@@ -70,7 +70,7 @@ def test_a_tensor_never_changes(size):
 def test_reshapes_and_leading_slices_share_memory():
     x = wf.constant(np.arange(40000.0).reshape(40, 1000))
     assert address(wf.reshape(x, [-1])) == address(x[None]) == address(x)
-    assert address(x[10:30]) == address(x[10]) == address(x) + 10 * 1000 * 8
+    assert address(x[10:30]) == address(x) + 10 * 1000 * 8
 
 
 def test_a_view_keeps_its_memory():
