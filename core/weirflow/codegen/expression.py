@@ -28,6 +28,7 @@ bitcasts alone.
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -132,7 +133,11 @@ _interned: weakref.WeakValueDictionary[Any, Scalar] = weakref.WeakValueDictionar
 
 
 def make(kind: str, dtype: DType, operands: Sequence[Scalar] = (), detail: Any = None) -> Scalar:
-    """The one node with these parts. Nothing is checked."""
+    """The one node with these parts. Nothing is checked, and a check of constants is settled."""
+    if kind in COMPARISONS and all(x.kind == "constant" for x in operands):
+        return constant(getattr(operator, kind)(*[x.detail for x in operands]), bool_)
+    if kind == "require" and operands[0] is constant(True, bool_):
+        return operands[1]
     # A constant's text tells the zeros apart, and makes NaN equal to itself.
     key = (kind, dtype.name, repr(detail) if kind == "constant" else detail, *map(id, operands))
     return _interned.setdefault(key, Scalar(kind, dtype, tuple(operands), detail))

@@ -254,7 +254,7 @@ def attention() -> Workload:
 
 @workload
 def conv_bn() -> Workload:
-    """Four layers of 3 x 3 convolution, batch norm and ReLU, with constant weights, on 56 x 56 x 64."""
+    """Four 3 x 3 convolutions with batch norm and ReLU, of constant weights, on 56 x 56 x 64."""
     layers = [
         (noise(3, 3, 64, 64, scale=0.04), 1 + noise(64, scale=0.1), noise(64)) for _ in range(4)
     ]
