@@ -59,6 +59,7 @@ from weirflow.frontend.variable_modes import VariableAggregation as VariableAggr
 from weirflow.frontend.variable_modes import VariableSynchronization as VariableSynchronization
 from weirflow.frontend.variables import Variable as Variable
 from weirflow.frontend.while_loop import while_loop as while_loop
+from weirflow.inspection.pages import show as show
 from weirflow.inspection.profiles import profile as profile
 from weirflow.intrinsics.basic import group as group
 from weirflow.intrinsics.basic import identity as identity

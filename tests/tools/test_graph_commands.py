@@ -79,3 +79,19 @@ def test_info_lists_missing_ops():
     wf.io.write_graph(wf.compat.v1.GraphDef(node=[node("a", "Frob")]), ".", "odd", as_text=False)
     command = [sys.executable, "-m", "weirflow_tools", "info", "odd"]
     assert "Frob  used by 'a'" in subprocess.check_output(command, text=True)
+
+
+def test_run_with_a_profile(folder, capsys):
+    assert main(["run", "--profile", "graph", "--feed", "feeds.npz", "--trace", "t.json"]) == 0
+    printed = capsys.readouterr().out
+    assert "deep/minus (Neg)" in printed and "Peak memory" in printed
+    assert '"node":"deep/minus"' in (folder / "t.json").read_text()
+
+
+def test_show(folder, capsys):
+    assert main(["show", "graph"]) == 0
+    assert '"device":"/device:GPU:0"' in (folder / "graph.html").read_text()
+    assert main(["show", "graph", "--profile", "--feed", "feeds.npz", "--out", "timed.html"]) == 0
+    assert '"time":[1,' in (folder / "timed.html").read_text()
+    assert main(["show", "graph", "--profile"]) == 1
+    assert "must be fed" in capsys.readouterr().err

@@ -212,6 +212,7 @@ class _Region:
         stepping = region(body, [*[side[1] for side in sides[:count]], index], index.op)
         stepping.latest = dict(zip(chains, [token.op for token in tokens], strict=True))
         following = stepping.run(body)
+        stepping.origin = node.origin
         one = self.constant(1, np.int64)
         counter = stepping.add(
             ops.AddV2, [index, one], [index._kind], name=f"{node.name}/count", T=index.dtype

@@ -9,6 +9,7 @@ from weirflow.codegen.expression import Expression, Scalar, walk
 from weirflow.ir import dtypes
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.origin import at
+from weirflow.ir.specs import Kind
 from weirflow.passes.facts import own_inputs, value_of
 
 _MOST_SHOWN = 6  # Elements of a constant.
@@ -20,11 +21,18 @@ def graph_lines(graph: Graph) -> list[str]:
     return [f"graph({printer.declare(graph.inputs)}):", *printer.block(graph, "  ")]
 
 
-def _type(tensor: SymbolicTensor) -> str:
+def type_text(tensor: SymbolicTensor | Kind) -> str:
     if tensor.dtype is dtypes.variant:
         return "list"
     sizes = ["..."] if tensor.dims is None else ["?" if n is None else n for n in tensor.dims]
     return f"{tensor.dtype.name}[{','.join(map(str, sizes))}]"
+
+
+def constant_text(tensor: SymbolicTensor) -> str:
+    values = value_of(tensor)
+    if values is None or values.size > _MOST_SHOWN:
+        return "variable" if tensor.dtype is dtypes.resource else f"constant {type_text(tensor)}"
+    return str(values[()] if values.ndim == 0 else values.tolist())[:60]
 
 
 def _steps(expression: Expression) -> str:
@@ -33,7 +41,7 @@ def _steps(expression: Expression) -> str:
     return " ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
 
 
-def _attributes(node: Operation) -> Iterator[str]:
+def attribute_texts(node: Operation) -> Iterator[str]:
     for name, declared in node.definition.signature.attrs.items():
         value = node.attrs[name]
         if isinstance(value, Expression):
@@ -56,15 +64,10 @@ class _Printer:
 
     def declare(self, tensors: Sequence[SymbolicTensor]) -> str:
         self._names |= {x: f"%{next(self._numbers)}" for x in tensors}
-        return ", ".join(f"{self._names[x]}: {_type(x)}" for x in tensors)
+        return ", ".join(f"{self._names[x]}: {type_text(x)}" for x in tensors)
 
     def _use(self, tensor: SymbolicTensor) -> str:
-        if tensor.op.type != "Const":
-            return self._names[tensor]
-        values = value_of(tensor)
-        if values is None or values.size > _MOST_SHOWN:
-            return "variable" if tensor.dtype is dtypes.resource else f"constant {_type(tensor)}"
-        return str(values[()] if values.ndim == 0 else values.tolist())[:60]
+        return constant_text(tensor) if tensor.op.type == "Const" else self._names[tensor]
 
     def block(self, graph: Graph, indent: str) -> Iterator[str]:
         for node in graph.nodes:
@@ -73,7 +76,7 @@ class _Printer:
         yield f"{indent}return {', '.join(map(self._use, graph.outputs))}".rstrip()
 
     def _node(self, node: Operation, indent: str) -> Iterator[str]:
-        attributes = [] if node.subgraphs else list(_attributes(node))
+        attributes = [] if node.subgraphs else list(attribute_texts(node))
         arguments = ", ".join([*map(self._use, own_inputs(node)), *attributes])
         results = f"{self.declare(node.outputs)} = " if node.outputs else ""
         after = "".join(f", after {each.name}" for each in node.control_inputs)

@@ -17,6 +17,7 @@ SUBCOMMANDS = [
     "info",
     "run",
     "optimize",
+    "show",
     "ops",
     "new_op",
     "check_op",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from weirflow_tools.cli import CommandError
@@ -19,6 +20,20 @@ def add_parser(subparsers: Any) -> None:
         help="run a graph on arrays from files",
         description="Run a graph. A NAME is a tensor (`dense/Relu:0`) or its node (`dense/Relu`).",
     )
+    add_graph_arguments(parser)
+    parser.add_argument(
+        "--out", metavar="OUT.npz", help="save the results here, by NAME (default: print them)"
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="print the time by op and by node, and peak memory"
+    )
+    parser.add_argument(
+        "--trace", metavar="TRACE.json", help="profile the run, and save a timeline for Perfetto"
+    )
+    parser.set_defaults(handler=run)
+
+
+def add_graph_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("graph", metavar="GRAPH", help="a GraphDef, binary or text")
     parser.add_argument(
         "--feed",
@@ -34,43 +49,60 @@ def add_parser(subparsers: Any) -> None:
         metavar="NAME",
         help="a tensor to compute; repeat it for more (default: the graph's likely outputs)",
     )
-    parser.add_argument(
-        "--out", metavar="OUT.npz", help="save the results here, by NAME (default: print them)"
-    )
-    parser.set_defaults(handler=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
     import weirflow as wf
-    from weirflow.formats.graph_files import read_graph_def
-    from weirflow.formats.summary import likely_outputs
     from weirflow_tools.cli import arrays
 
-    graph_def = read_graph_def(arguments.graph)
-    given = {name: value for feed in arguments.feed for name, value in arrays.read(feed).items()}
-    names = arguments.fetch or [node.name for node in likely_outputs(graph_def)]
-    if not names:
-        raise CommandError("The graph has no obvious output. Name one with --fetch.")
-    for node in graph_def.node:  # They name the devices of the machine that wrote the graph.
-        node.ClearField("device")
-    with wf.Graph().as_default() as graph:
-        wf.import_graph_def(graph_def, name="")
-    fetches = {name: _find_tensor(graph, name) for name in names}
-    feeds = {}
-    for name, value in given.items():
-        tensor = _find_tensor(graph, name)
-        feeds[tensor] = _checked(value, tensor)
-    try:
-        with wf.compat.v1.Session(graph=graph) as session:
-            results = session.run(fetches, feeds)
-    except (TypeError, ValueError) as error:
-        raise CommandError(str(error)) from None
+    graph, fetches = load(arguments)
+    profile = wf.profile() if arguments.profile or arguments.trace else None
+    results = compute(graph, fetches, arguments.feed, profile)
     if arguments.out:
         arrays.write(arguments.out, results)
     else:
         for name, result in results.items():
             print(f"{name}: {fetches[name].dtype.name} {list(getattr(result, 'shape', ()))}")
             print(result)
+    if profile:
+        print(profile.table(by=("op", "node")))
+    if profile and arguments.trace:
+        profile.save_trace(arguments.trace)
+        print(f"\nWrote {arguments.trace}, which leaves out {profile.dropped_calls:,} calls.")
+
+
+def load(arguments: argparse.Namespace, keep_devices: bool = False) -> tuple[Any, dict[str, Any]]:
+    """The graph, and the tensors to fetch by name."""
+    import weirflow as wf
+    from weirflow.formats.graph_files import read_graph_def
+    from weirflow.formats.summary import likely_outputs
+
+    graph_def = read_graph_def(arguments.graph)
+    names = arguments.fetch or [node.name for node in likely_outputs(graph_def)]
+    for node in () if keep_devices else graph_def.node:
+        node.ClearField("device")  # It is one of the machine that wrote the graph.
+    with wf.Graph().as_default() as graph:
+        wf.import_graph_def(graph_def, name="")
+    return graph, {name: _find_tensor(graph, name) for name in names}
+
+
+def compute(graph: Any, fetches: dict[str, Any], files: list[str], profile: Any) -> dict[str, Any]:
+    """Run the graph on the feeds in these files, inside the profile if there is one."""
+    import weirflow as wf
+    from weirflow_tools.cli import arrays
+
+    if not fetches:
+        raise CommandError("The graph has no obvious output. Name one with --fetch.")
+    given = {name: value for file in files for name, value in arrays.read(file).items()}
+    feeds = {}
+    for name, value in given.items():
+        tensor = _find_tensor(graph, name)
+        feeds[tensor] = _checked(value, tensor)
+    try:
+        with wf.compat.v1.Session(graph=graph) as session, profile or contextlib.nullcontext():
+            return session.run(fetches, feeds)
+    except (TypeError, ValueError) as error:
+        raise CommandError(str(error)) from None
 
 
 def _find_tensor(graph: Any, name: str) -> SymbolicTensor:
