@@ -4,6 +4,7 @@ from weirflow import bitwise as bitwise
 from weirflow import compat as compat
 from weirflow import config as config
 from weirflow import debugging as debugging
+from weirflow import distribute as distribute
 from weirflow import dtypes as dtypes
 from weirflow import errors as errors
 from weirflow import experimental as experimental

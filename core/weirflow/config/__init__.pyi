@@ -1,4 +1,13 @@
 from weirflow.config import optimizer as optimizer
 from weirflow.config import threading as threading
+from weirflow.devices.inventory import LogicalDevice as LogicalDevice
+from weirflow.devices.inventory import LogicalDeviceConfiguration as LogicalDeviceConfiguration
+from weirflow.devices.inventory import PhysicalDevice as PhysicalDevice
+from weirflow.devices.inventory import get_logical_device_configuration as get_logical_device_configuration
+from weirflow.devices.inventory import get_soft_device_placement as get_soft_device_placement
+from weirflow.devices.inventory import list_logical_devices as list_logical_devices
+from weirflow.devices.inventory import list_physical_devices as list_physical_devices
+from weirflow.devices.inventory import set_logical_device_configuration as set_logical_device_configuration
+from weirflow.devices.inventory import set_soft_device_placement as set_soft_device_placement
 from weirflow.frontend.function.polymorphic import functions_run_eagerly as functions_run_eagerly
 from weirflow.frontend.function.polymorphic import run_functions_eagerly as run_functions_eagerly

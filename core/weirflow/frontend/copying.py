@@ -86,6 +86,18 @@ class _Copier:
         return copy
 
 
+def needed_nodes(
+    graph: Graph,
+    feeds: Sequence[SymbolicTensor],
+    fetches: Sequence[SymbolicTensor],
+    targets: Sequence[Operation],
+) -> list[Operation]:
+    """The nodes that `extract` would copy, placeholders that lack a feed among them."""
+    copier = _Copier(graph)
+    copier.values = {x: x for x in feeds}
+    return copier.needed(fetches, copier._unfed(targets))
+
+
 def extract(
     graph: Graph,
     feeds: Sequence[SymbolicTensor],
@@ -100,6 +112,7 @@ def extract(
     for tensor in feeds:
         name = tensor.op.name if tensor.op.type == "Placeholder" else f"{tensor.op.name}/fed"
         copier.values[tensor] = function.add_input(tensor._kind, name)
+        copier.values[tensor].op.device = tensor.op.device
         if tensor in graph._substitutes:
             copier.values[graph._substitutes[tensor]] = copier.values[tensor]
     targets = copier._unfed(targets)

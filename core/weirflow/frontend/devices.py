@@ -1,50 +1,56 @@
-"""Device names. There is one device, the CPU; a request for any other is refused."""
+"""`wf.device`. The rest is in `weirflow.devices`, which loads only when a device is named."""
 
 from __future__ import annotations
 
 import contextlib
-import re
+import contextvars
+import os
+import sys
+from collections.abc import Iterator
 from typing import Any
 
-from weirflow.ir.errors import InvalidArgumentError
+from weirflow.ir.origin import at, user_line
 from weirflow.runtime.dispatch import current
 
-CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
-_FIELDS = ("job", "replica", "task", "device")
-_PART = re.compile(r"(?:(job|replica|task):(\w+)|(?:device:)?([A-Za-z_]+)(?::(\d+|\*))?)")
+# Where launchers say how many processes they started. PMIx says only which this one is.
+_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_eager_scope = contextvars.ContextVar("weirflow.device", default="")
 
 
-def _parse(name: str) -> dict[str, str]:
-    fields = {}
-    for part in filter(None, name.split("/")):
-        if not (match := _PART.fullmatch(part)):
-            raise ValueError(f"{name!r} is not a device name, which looks like '/device:CPU:0'.")
-        field, value, kind, index = match.groups()
-        fields[field or "device"] = value or f"{kind.upper()}:{index or '*'}"
-    return fields
+def may_be_in_a_job() -> bool:
+    """Whether an MPI launcher started this process, or the program has started MPI itself."""
+    for variable in _SIZES:
+        if variable in os.environ:
+            return os.environ[variable] != "1"
+    return "PMIX_RANK" in os.environ or "mpi4py.MPI" in sys.modules
 
 
-def merge_device_names(outer: str, inner: str | None) -> str:
-    """The inner name, completed by the outer one. None clears both."""
-    if inner is None:
-        return ""
-    fields = _parse(outer) | _parse(inner)
-    return "".join(f"/{field}:{fields[field]}" for field in _FIELDS if field in fields)
+def current_device() -> str:
+    """What the enclosing `wf.device` blocks ask for."""
+    graph = current().graph
+    return graph._device if graph and graph._device else _eager_scope.get()
 
 
-def check_exists(name: str, who: str) -> None:
-    """Raise unless the name fits a device that exists."""
-    existing = _parse(CPU)
-    for field, value in _parse(name).items():
-        if value != existing[field] and value != "CPU:*":
-            raise InvalidArgumentError(
-                f"{who} asks for the device {name}, but the only one is {CPU}."
-            )
+def device(device_name: Any) -> contextlib.AbstractContextManager[Any]:
+    """Ask for the nodes and variables that are made inside to be on this device.
+
+    The name may be partial, like "/cpu:1" or "/task:2"; enclosing blocks complete it, and None
+    clears them. Eager ops run in the calling process, whatever is asked.
+    """
+    from weirflow.devices import inventory, names
+
+    name, graph = getattr(device_name, "name", device_name), current().graph
+    is_for_session = graph is not None and not graph.outermost.building_function
+    if not is_for_session and not inventory.get_soft_device_placement():
+        who = f"The block{at(user_line())}"
+        inventory.check_exists(names.merge("", name), who, inventory.cpu_count())
+    return graph.device(name) if graph else _eagerly_on(names.merge(_eager_scope.get(), name))
 
 
-def device(device_name: str | None) -> contextlib.AbstractContextManager[Any]:
-    """Ask for the ops inside to run on this device."""
-    if (graph := current().graph) is not None and not graph.outermost.building_function:
-        return graph.device(device_name)
-    check_exists(merge_device_names("", device_name), "This block")
-    return graph.device(device_name) if graph else contextlib.nullcontext()
+@contextlib.contextmanager
+def _eagerly_on(name: str) -> Iterator[None]:
+    token = _eager_scope.set(name)
+    try:
+        yield
+    finally:
+        _eager_scope.reset(token)

@@ -100,6 +100,7 @@ class Graph(ir.Graph):
             if (constant := root._constants.get(id(tensor))) is None:
                 with root.control_dependencies(None):
                     constant = root._constants[id(tensor)] = root.add_constant(tensor)
+                constant.op.device = ""  # It serves every device.
             tensor = constant
         return tensor if tensor.op.graph is self else self.use(tensor)
 
@@ -178,9 +179,9 @@ class Graph(ir.Graph):
 
     def device(self, device_name: str | None) -> contextlib.AbstractContextManager[Any]:
         """Ask for new nodes to be put on this device."""
-        from weirflow.frontend.devices import merge_device_names
+        from weirflow.devices.names import merge
 
-        return self._setting("_device", merge_device_names(self._device, device_name))
+        return self._setting("_device", merge(self._device, device_name))
 
     def attributed_to(self, origin: Origin | None) -> contextlib.AbstractContextManager[Any]:
         """Give new nodes this line of the user's, whatever the stack says."""

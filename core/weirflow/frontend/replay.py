@@ -32,6 +32,7 @@ class Replay:
     def __init__(self, values: Mapping[SymbolicTensor, Tensor] | None = None) -> None:
         self.values: dict[SymbolicTensor, Tensor] = dict(values or {})
         self._copies: dict[Operation, Sequence[Operation]] = {}  # Of nodes without outputs.
+        self._scope: str | None = None  # The device that is asked for around the whole copy.
 
     def value(self, tensor: SymbolicTensor) -> Tensor:
         return self.values.get(tensor, tensor)
@@ -62,9 +63,11 @@ class Replay:
 
     def run(self, nodes: Iterable[Operation]) -> None:
         target, values = get_default_graph(), self.values
-        with target.attributed_to(None):
+        if self._scope is None:
+            self._scope = target._device
+        with target.attributed_to(None), target._setting("_device", self._scope):
             for node in nodes:
-                target._origin = node.origin
+                target._origin, target._device = node.origin, self.device_for(node)
                 inputs = [values.get(tensor, tensor) for tensor in node.inputs]
                 count = len(target.nodes)
                 if node.control_inputs:
@@ -75,6 +78,14 @@ class Replay:
                 values.update(zip(node.outputs, outputs, strict=False))
                 if not outputs:
                     self._copies[node] = target.nodes[count:][-1:]
+
+    def device_for(self, node: Operation) -> str:
+        """The device that the node's copy asks for."""
+        if not self._scope or not node.device:
+            return self._scope or node.device
+        from weirflow.devices.names import merge
+
+        return merge(self._scope, node.device)
 
     def copies_of(self, nodes: Iterable[Operation]) -> list[Operation]:
         """The new nodes that do the work of these old ones."""
@@ -87,7 +98,9 @@ class Replay:
     def emit(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
         """The outputs of one node, given its new inputs."""
         if node.type == "Const":
-            return [node.attrs["value"]]
+            value = node.attrs["value"]  # On a task, it is that task's value that counts.
+            is_pinned = "/task:" in node.device and value.dtype is not dtypes.resource
+            return [ops.Identity(value, name=node.name) if is_pinned else value]
         if node.type == "While":
             return self.emit_while(node, inputs)
         if node.type == "If":
@@ -103,8 +116,10 @@ class Replay:
 
         def step(index: Tensor, *state: Tensor) -> list[Tensor]:
             results = self.call(body, [index, *state[:count]])
-            pairs = zip(state[count:], map(self.value, saved), strict=True)
-            return [*results, *[ops._ListWrite(items, index, x, grow=True) for items, x in pairs]]
+            for items, x in zip(state[count:], saved, strict=True):
+                with get_default_graph()._setting("_device", self.device_for(x.op)):
+                    results.append(ops._ListWrite(items, index, self.value(x), grow=True))
+            return results
 
         final, trips = add_while(
             lambda index, *state: self.call(cond, [index, *state[:count]])[0],

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from weirflow.frontend import nest
-from weirflow.frontend.devices import CPU
+from weirflow.frontend.devices import may_be_in_a_job
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.random_keys import Streams
 from weirflow.frontend.scopes import get_default_graph
@@ -51,7 +51,7 @@ class Session:
         self._config = config or ConfigProto()
         self._config._apply()
         self._variables: dict[str, EagerTensor] = {}
-        self._state = State(Streams(self.graph.seed), self._variable)
+        self._state = State(Streams(self.graph.seed), self._variable, self._config.device_count.get("CPU"))
         self._runners: dict[Any, Runner] = {}
         self._is_closed = False
 
@@ -96,7 +96,10 @@ class Session:
             if len(self._runners) >= _MOST_CACHED:
                 self._runners.clear()
             soft = self._config.allow_soft_placement
-            runner = self._runners[key] = Runner(self.graph, fetches, feeds, self._state, soft)
+            make: Callable[..., Runner] = Runner
+            if may_be_in_a_job():
+                from weirflow.frontend.session_tasks import runner_in_job as make
+            runner = self._runners[key] = make(self.graph, fetches, feeds, self._state, soft)
         return runner
 
     def make_callable(
@@ -116,7 +119,10 @@ class Session:
         return self.graph.as_graph_def()
 
     def list_devices(self) -> list[DeviceAttributes]:
-        return [DeviceAttributes(CPU, "CPU")]
+        """The devices of all tasks."""
+        from weirflow.devices.inventory import cpu_count, full_names
+
+        return [DeviceAttributes(n, "CPU") for n in full_names(self._state.cpus or cpu_count())]
 
     def close(self) -> None:
         """Free the variables and the compiled graphs."""

@@ -21,7 +21,8 @@ class RunOptions:
 class ConfigProto:
     """A session's options. The thread counts set the one pool that the whole process shares.
 
-    With `allow_soft_placement`, a node that asks for a device that does not exist runs on the CPU.
+    `device_count={"CPU": n}` gives it n logical devices. With `allow_soft_placement`, a node that
+    asks for a device that does not exist runs on one that does.
     `gpu_options` can be set, and has nothing to act on.
     """
 
@@ -55,10 +56,10 @@ class ConfigProto:
         self.gpu_options = gpu_options or types.SimpleNamespace()
 
     def _apply(self) -> None:
-        if self.device_count.get("CPU", 1) != 1:
-            raise NotImplementedError("There is one CPU device, so device_count cannot ask for more.")
+        if self.device_count.get("CPU", 1) < 1:
+            raise ValueError("A session needs a CPU device, so device_count cannot ask for none.")
         if self.log_device_placement:
-            raise NotImplementedError("Placement is not logged: every node runs on the CPU.")
+            raise NotImplementedError("Placement is not logged. wf.explain shows it.")
         if self.intra_op_parallelism_threads:
             config.set_intra_op_parallelism_threads(self.intra_op_parallelism_threads)
         if self.inter_op_parallelism_threads:

@@ -9,14 +9,13 @@ import numpy as np
 
 from weirflow.frontend import watching
 from weirflow.frontend.copying import extract
-from weirflow.frontend.devices import check_exists
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.literals import from_literal
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import are_compatible, format_dims, is_known
 from weirflow.ir.specs import Kind
-from weirflow.lowering.pipeline import Executable, compile_function, has_primitives
+from weirflow.lowering.pipeline import Executable, compile_function, has_primitives, may_span_devices
 from weirflow.lowering.settings import current_settings
 from weirflow.lowering.specialise import State
 from weirflow.runtime import values
@@ -38,21 +37,21 @@ class Runner:
     ) -> None:
         self._source = graph
         self._given, self._state = (list(fetches), list(feeds)), state
-        self._feeds = [_element(graph, key, "feed", allow_operation=False) for key in feeds]
+        self._feeds = [find_element(graph, key, "feed", allow_operation=False) for key in feeds]
         self._numpy_types = [_numpy_type(tensor, "fed") for tensor in self._feeds]
-        elements = [_element(graph, fetch, "fetch") for fetch in fetches]
+        elements = [find_element(graph, fetch, "fetch") for fetch in fetches]
         self._is_tensor = [isinstance(element, SymbolicTensor) for element in elements]
         tensors = [element for element in elements if isinstance(element, SymbolicTensor)]
         for tensor in tensors:
             _numpy_type(tensor, "fetched")
         targets = [element for element in elements if isinstance(element, Operation)]
         self._graph = extract(graph, self._feeds, tensors, targets)
-        for node in () if is_soft else self._graph.walk():
-            if node.device:
-                check_exists(node.device, node.label)
+        if not is_soft and may_span_devices(self._graph):
+            _check_devices(self._graph, state.cpus)
         if has_primitives(self._graph) and current_settings().executor != "frames":
             self._graph = _raised(self._graph)
         self._general: Executable | None = None
+        self._may_specialise = current_settings().optimize
         self._is_static = all(is_known(tensor.dims) for tensor in self._feeds)
         self._specialised: dict[Any, Executable] = {}
         self._counts: dict[Any, int] = {}
@@ -87,7 +86,7 @@ class Runner:
             self._counts.clear()
         count = self._counts[shapes] = self._counts.get(shapes, 0) + 1
         is_due = count >= _RUNS_BEFORE_SPECIALISING and len(self._specialised) < _MOST_SPECIALISED
-        if is_due and not self._is_static and current_settings().optimize:
+        if is_due and not self._is_static and self._may_specialise:
             kinds = [Kind(x.dtype, dims) for x, dims in zip(self._feeds, shapes, strict=True)]
             try:
                 self._specialised[shapes] = self._compile(kinds)
@@ -103,6 +102,14 @@ class Runner:
         return compile_function(self._graph, self._graph.outputs, kinds, self._state)
 
 
+def _check_devices(graph: Graph, cpus: int | None) -> None:
+    from weirflow.devices import inventory
+
+    for node in sorted(graph.walk(), key=lambda node: node.type == "Const"):  # Those say least.
+        if node.device:
+            inventory.check_exists(node.device, node.label, cpus or inventory.cpu_count())
+
+
 def _raised(graph: Graph) -> Graph:
     from weirflow.transforms.raising import CannotRaise, raise_control_flow
 
@@ -112,7 +119,7 @@ def _raised(graph: Graph) -> Graph:
         return graph
 
 
-def _element(graph: Graph, given: Any, what: str, allow_operation: bool = True) -> Any:
+def find_element(graph: Graph, given: Any, what: str, allow_operation: bool = True) -> Any:
     try:
         return graph.as_graph_element(given, allow_operation=allow_operation)
     except (KeyError, TypeError, ValueError) as error:

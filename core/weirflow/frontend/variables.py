@@ -12,6 +12,7 @@ import numpy as np
 from weirflow.frontend.apply import BadValue
 from weirflow.frontend.cond import add_if
 from weirflow.frontend.conversion import convert_to_tensor
+from weirflow.frontend.devices import current_device
 from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, working_in
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
@@ -96,6 +97,7 @@ class Variable(Operand):
         self.initializer: Operation | None = None
         self._after: tuple[Operation, ...] = ()  # In a session's graph: what reads wait for.
         self._snapshot: Tensor | None = None
+        self._device = current_device()
         with unrecorded():
             value = convert_to_tensor(initial_value, None if dtype is None else as_dtype(dtype))
             dims = value.dims if validate_shape else None
@@ -136,7 +138,8 @@ class Variable(Operand):
 
             get_default_graph().root.created_variables.append(self)
             value = lifted(value, graph)
-        with working_in(graph), graph.control_dependencies(None):
+        beside = graph._setting("_device", self._device)
+        with working_in(graph), graph.control_dependencies(None), beside:
             shared = graph.unique_name(name, mark_as_used=False)
             handle = ops.VarHandleOp(
                 dtype=self.dtype, shape=self.dims, shared_name=shared, name=name
@@ -170,6 +173,10 @@ class Variable(Operand):
 
     @property
     def device(self) -> str:
+        if self._device and isinstance(self.handle, EagerTensor):
+            from weirflow.devices.names import merge
+
+            return merge(self.handle.device, self._device)
         return self.handle.device  # type: ignore[attr-defined]
 
     @property

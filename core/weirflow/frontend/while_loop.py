@@ -66,6 +66,9 @@ def add_while(
             break
     for parameter, kind in zip(body_graph.inputs[1:], kinds, strict=True):
         parameter._element = kind.element
+    for parameter, result in zip(body_graph.inputs[1:], body_graph.outputs, strict=True):
+        is_computed = result.graph is body_graph and result.op.type != "Placeholder"
+        parameter.op.device = result.op.device if is_computed else ""
     cond_graph = Graph(outer)
     with cond_graph.as_default():
         going = cond(*_parameters(cond_graph, kinds))

@@ -28,11 +28,11 @@ from weirflow.runtime.values import from_numpy
 _FLAG, _INDEX = Kind(dtypes.bool_, ()), Kind(dtypes.int32, ())
 
 
-class _Chains:
+class Chains:
     """Which chains of effects each node is on."""
 
     def __init__(self, graph: ir.Graph) -> None:
-        handles = [x for node in graph.walk() for x in _handles(node) if not node.subgraphs]
+        handles = [x for node in graph.nodes for leaf in _leaves(node) for x in _handles(leaf)]
         self._may_alias = any(x.op.type != "Const" for x in handles)
         self._all = list(dict.fromkeys(["io", *map(self._of_handle, handles)]))
 
@@ -40,24 +40,34 @@ class _Chains:
         return "variables" if self._may_alias else id(handle.op.attrs["value"])
 
     def of(self, node: Operation) -> list[Hashable]:
-        if not node.is_stateful:
+        return list(dict.fromkeys([c for leaf in _leaves(node) for c in self._of_leaf(leaf)]))
+
+    def _of_leaf(self, node: Operation) -> list[Hashable]:
+        if node.type == "_Exchange":  # Keys pair these up, in whatever order they run.
             return []
-        if node.subgraphs:
-            inner = [chain for g in node.subgraphs for each in g.nodes for chain in self.of(each)]
-            return list(dict.fromkeys(inner))
         if any(attr.kind == "object" for attr in node.definition.signature.attrs.values()):
             return self._all
         return [self._of_handle(x) for x in _handles(node)] or ["io"]
 
 
+def _leaves(node: Operation) -> list[Operation]:
+    """The stateful nodes in a loop, a branch or a plan; or the node itself, if it is one."""
+    if not node.is_stateful:
+        return []
+    inner = [each for graph in node.subgraphs for each in graph.nodes]
+    if node.type == "_StatefulPlan":
+        inner = node.attrs["region"].members
+    return [leaf for each in inner for leaf in _leaves(each)] if inner else [node]
+
+
 def _handles(node: Operation) -> list[SymbolicTensor]:
-    return [x for x in node.inputs if x.dtype is dtypes.resource and node.is_stateful]
+    return [x for x in node.inputs if x.dtype is dtypes.resource]
 
 
 class _Region:
     """The function, a branch, or a loop's condition or body, as it is being flattened."""
 
-    def __init__(self, flat: Graph, chains: _Chains, pivot: Operation | None) -> None:
+    def __init__(self, flat: Graph, chains: Chains, pivot: Operation | None) -> None:
         self.flat, self.chains, self.pivot = flat, chains, pivot
         self.values: dict[SymbolicTensor, SymbolicTensor] = {}
         self.ungated: set[SymbolicTensor] = set()  # Live even when the pivot is dead.
@@ -136,11 +146,13 @@ class _Region:
                 inputs = list(map(self.value, known))
                 copy = self.add(node.definition, inputs, kinds, controls, node.name)
                 copy.attrs, outputs, self.copies[node] = node.attrs, copy.outputs, [copy]
+                copy.device = node.device
                 self.latest |= dict.fromkeys(chains, copy)
                 merges += [(node, copy)] * (node.type == "Merge")
             self.values.update(zip(node.outputs, outputs, strict=True))
         for node, copy in merges:  # Their back edges exist only now.
             copy.inputs = list(map(self.value, node.inputs))
+        self.flat.targets += [copy for node in graph.targets for copy in self.copies.get(node, ())]
         return [self.value(y) for y in graph.outputs]
 
     def _guards(self, selector: SymbolicTensor, count: int) -> list[tuple[SymbolicTensor, int]]:
@@ -223,6 +235,9 @@ class _Region:
             merged.op.inputs.append(stepping.passed(ops.NextIteration, y))
             merged.op.attrs["N"] = 2
         exits = [testing.passed(ops.Exit, side[0]) for side in sides]
+        now[count].op.attrs["counts"] = True
+        for variable, merged, side, left in zip(body.inputs[1:], now, sides, exits, strict=False):
+            merged.op.device = side[0].op.device = left.op.device = variable.op.device
         self.latest.update(zip(chains, [x.op for x in exits[count + 1 :]], strict=True))
         return exits[: count + 1], exits
 
@@ -230,8 +245,10 @@ class _Region:
 def lower_control_flow(graph: ir.Graph) -> Graph:
     """The same function, with no nested graphs and with every order as an edge."""
     flat = Graph(_function="lowered")
-    region = _Region(flat, _Chains(graph), None)
+    region = _Region(flat, Chains(graph), None)
     region.values = {x: flat.add_input(x._kind, x.op.name) for x in graph.inputs}
+    for x in graph.inputs:
+        region.values[x].op.device = x.op.device
     is_ordered = not any(node.type in PRIMITIVES for node in graph.nodes)
     flat.finish(region.run(graph, is_ordered))
     return flat

@@ -23,6 +23,8 @@ _ROLES = {
     "Exit": Role.EXIT,
     "NextIteration": Role.NEXT_ITERATION,
     "ControlTrigger": Role.TRIGGER,
+    "_Send": Role.SEND,
+    "_Recv": Role.RECV,
     **dict.fromkeys(["Identity", "LoopCond", "NoOp", "Const", "Placeholder"], Role.FORWARD),
 }
 
@@ -51,7 +53,7 @@ class _Node:
     def __init__(self, index: int, role: Role, source: Operation, frame: _Frame) -> None:
         self.index, self.role, self.source = index, role, source
         self.frame = self.output_frame = frame
-        self.pending, self.number = 0, -1
+        self.pending, self.number, self.peer = 0, -1, -1
         self.arrivals = [0, 0]
         self.child: _Frame | None = None
         self.edges: list[tuple[_Node, int, int]] = []
@@ -65,6 +67,7 @@ class Layout:
         self.frames = [_Frame(0, "", None, 1)]
         self.nodes: list[_Node] = []
         self.feed_count, self.fetch_count = len(graph.inputs), len(graph.outputs)
+        self.key_count = 0
         self._graph = graph
         self._by_source: dict[Operation, _Node] = {}
         self._feeds = {x.op: index for index, x in enumerate(graph.inputs)}
@@ -97,7 +100,12 @@ class Layout:
         frame = earlier[0].output_frame if earlier else self.frames[0]
         role = _ROLES.get(source.type, Role.KERNEL)
         node = self._by_source[source] = self._new_node(role, source, frame)
-        if role is Role.KERNEL:
+        if source.type in ("_Plan", "_StatefulPlan"):
+            node.kernel = source.attrs["region"].kernel()
+        elif role in (Role.SEND, Role.RECV):
+            node.number, node.peer = source.attrs["key"], source.attrs["peer"]
+            self.key_count = max(self.key_count, node.number + 1)
+        elif role is Role.KERNEL:
             node.kernel = bind_kernel(source.definition, source.attrs)
         elif role is Role.ENTER:
             node.child = node.output_frame = self._child(frame, source)
@@ -173,12 +181,14 @@ class FrameExecutor:
         self._layout = Layout(graph)
         self.idle: list[Scheduler] = []
 
-    def __call__(self, inputs: Sequence[Tensor], timeout: float = 0) -> list[Tensor]:
+    def __call__(
+        self, inputs: Sequence[Tensor], timeout: float = 0, transport: Any = None
+    ) -> list[Tensor]:
         try:
             scheduler = self.idle.pop()
         except IndexError:
             scheduler = Scheduler(self._layout)
         try:
-            return scheduler(inputs, timeout)
+            return scheduler(inputs, timeout, transport)
         finally:
             self.idle.append(scheduler)

@@ -14,6 +14,8 @@ from weirflow.ir.tensor import Tensor
 from weirflow.lowering.settings import Settings, current_settings
 from weirflow.lowering.specialise import State, specialise
 
+_FIRST_DEVICE = ("", "/device:CPU:0", "/device:CPU:*")
+
 
 class Executable(Protocol):
     def __call__(self, inputs: Sequence[Tensor], timeout: float = 0) -> list[Tensor]: ...
@@ -23,6 +25,35 @@ def has_primitives(graph: ir.Graph) -> bool:
     return any(node.type in PRIMITIVES for node in graph.nodes)
 
 
+def optimised(graph: Graph, settings: Settings) -> Graph:
+    """A specialised graph on one device, improved in place if the settings allow it."""
+    if settings.optimize and not settings.checks_numerics and not has_primitives(graph):
+        from weirflow.passes.pipeline import optimise
+
+        optimise(graph, settings.options)
+    return graph
+
+
+def may_span_devices(graph: ir.Graph) -> bool:
+    """Whether a graph names any device but the first, or talks to other tasks."""
+    return any(n.device not in _FIRST_DEVICE or n.type == "_Exchange" for n in graph.walk())
+
+
+def specialised(
+    source: ir.Graph,
+    outputs: Sequence[SymbolicTensor],
+    kinds: Sequence[Kind] | None,
+    state: State,
+    settings: Settings,
+) -> Graph:
+    """The compiler's own copy of a graph. `kinds` may say more of the inputs than that does."""
+    if settings.checks_numerics:
+        from weirflow.inspection.numerics import SpecialiseChecked
+
+        return specialise(source, outputs, kinds, state, SpecialiseChecked)
+    return specialise(source, outputs, kinds, state)
+
+
 def prepare_graph(
     source: ir.Graph,
     outputs: Sequence[SymbolicTensor],
@@ -30,18 +61,8 @@ def prepare_graph(
     state: State,
     settings: Settings,
 ) -> Graph:
-    """The graph that an executor gets. `kinds` may say more of the inputs than the graph does."""
-    kinds = [x._kind for x in source.inputs] if kinds is None else kinds
-    if settings.checks_numerics:
-        from weirflow.inspection.numerics import SpecialiseChecked
-
-        return specialise(source, outputs, kinds, state, SpecialiseChecked)
-    graph = specialise(source, outputs, kinds, state)
-    if settings.optimize and not has_primitives(graph):
-        from weirflow.passes.pipeline import optimise
-
-        optimise(graph, settings.options)
-    return graph
+    """The graph that an executor gets, if all of it is on one device."""
+    return optimised(specialised(source, outputs, kinds, state, settings), settings)
 
 
 def compile_function(
@@ -50,8 +71,14 @@ def compile_function(
     kinds: Sequence[Kind] | None = None,
     state: State | None = None,
 ) -> Executable:
-    settings = current_settings()
-    graph = prepare_graph(source, outputs, kinds, state or State(), settings)
+    settings, state = current_settings(), state or State()
+    graph = specialised(source, outputs, kinds, state, settings)
+    if may_span_devices(graph):
+        from weirflow.lowering.distribution import distribute
+
+        if (executable := distribute(graph, state.cpus, settings)) is not None:
+            return executable
+    graph = optimised(graph, settings)
     if settings.probes:
         settings.probes.graph = graph
     if settings.executor == "frames" or has_primitives(graph):

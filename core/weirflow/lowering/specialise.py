@@ -30,10 +30,12 @@ def _no_session(node: Operation) -> Tensor:
 
 
 class State(NamedTuple):
-    """Where a run's random keys come from, and the handle for each VarHandleOp."""
+    """Where a run's random keys come from, and the handle for each VarHandleOp. `cpus` is how
+    many logical devices a session has, if it has its own number."""
 
     streams: Streams = global_streams
     variable: Callable[[Operation], Tensor] = _no_session
+    cpus: int | None = None
 
 
 class Specialise(Replay):
@@ -61,7 +63,9 @@ class Specialise(Replay):
         if node.type == "_RunKey":
             return [ops._AdvanceKey(self._state.streams.handle(node.attrs["seed"]))]
         if node.type == "VarHandleOp":
-            return [self._state.variable(node)]
+            handle = self._state.variable(node)
+            graph.root.take(handle).op.device = node.device
+            return [handle]
         if node.type == "Placeholder":
             raise InvalidArgumentError(f"{node.label} must be fed a value.")
         if node.type == "Const" and node.control_inputs and self.has_primitives:
@@ -77,6 +81,7 @@ class Specialise(Replay):
     def _expanded(self, node: Operation, inputs: list[Tensor], graph: Graph) -> Sequence[Tensor]:
         """The composite's nodes, traced aside and then specialised like any others."""
         aside = Graph(graph, _function=node.name)
+        aside._device = node.device
         with working_in(aside), aside.attributed_to(node.origin), aside.name_scope(f"{node.name}/"):
             aside.finish(expand(node.definition, inputs, node.attrs))
         gates = []
@@ -110,15 +115,16 @@ class Specialise(Replay):
 def specialise(
     source: ir.Graph,
     outputs: Sequence[SymbolicTensor],
-    kinds: Sequence[Kind],
+    kinds: Sequence[Kind] | None,
     state: State,
     walk: type[Specialise] = Specialise,
 ) -> Graph:
     """The graph as a function of inputs of these kinds, with these outputs."""
     graph, replay = Graph(_function=getattr(source, "name", None) or "run"), walk(state, outputs, source)
     with working_in(graph):
-        pairs = zip(source.inputs, kinds, strict=True)
-        replay.call(source, [graph.add_input(kind, x.op.name) for x, kind in pairs])
+        for x, kind in zip(source.inputs, kinds or [x._kind for x in source.inputs], strict=True):
+            graph.add_input(kind, x.op.name).op.device = x.op.device
+        replay.call(source, graph.inputs)
         replay.close_loops()
         graph.finish([replay.value(y) for y in outputs])
         graph.targets = replay.copies_of(source.targets)

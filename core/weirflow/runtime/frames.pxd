@@ -14,6 +14,8 @@ cpdef enum Role:
     EXIT
     NEXT_ITERATION
     FETCH
+    SEND  # `rendezvous` runs these two
+    RECV
 
 cdef enum:
     CONTROL = -1  # in place of an output's index
@@ -51,6 +53,7 @@ cdef struct Node:
     int pending  # edges that it waits for; for a Merge, only control edges
     int arrivals[2]  # Merge: data edges that arrive in the first iteration, and in later ones
     int number  # a constant Enter or an Exit: its place in `boundary`; a fetch: which; else -1
+    int peer  # Send and Recv, whose `number` is their key: the other half's task, or -1 if here
     FrameKind* child  # Enter
     Edge* edges
     int edge_count
@@ -134,6 +137,14 @@ cdef inline Activation* pop(Queue* queue) noexcept nogil:
     cdef Activation* activation = queue.first
     queue.first = activation.next
     return activation
+
+
+cdef inline tuple path_of(Iteration* iteration):
+    """The number of each enclosing iteration, from the outermost in."""
+    cdef tuple path = ()
+    while iteration.frame.parent:
+        path, iteration = (iteration.number,) + path, iteration.frame.parent
+    return path
 
 
 cdef inline Tensor* input_of(Activation* activation, int index) noexcept nogil:

@@ -10,3 +10,5 @@ class Role(enum.IntEnum):
     EXIT = 6
     NEXT_ITERATION = 7
     FETCH = 8
+    SEND = 9
+    RECV = 10

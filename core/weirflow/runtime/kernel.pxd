@@ -16,6 +16,7 @@ cdef struct Code:  # What the executors need of a Kernel, without the GIL.
     int attribute_count
     int output_count
     uint8_t* output_dtypes
+    void* extra  # borrowed: for a `run` of the runtime's own
 
 
 cdef class Kernel:

@@ -7,6 +7,10 @@ from weirflow.runtime.tensor cimport Tensor
 from weirflow.runtime.workspace cimport Workspace
 
 
+cdef enum:
+    HOT = 30_000_000  # nanoseconds of running, after which compiling is worth a try
+
+
 cdef struct Machine  # One run's memory. Compiled code reads these fields by their offsets.
 
 ctypedef int (*compiled_function)(char* arena, void* instructions, Machine*) noexcept nogil
@@ -48,3 +52,10 @@ cdef class Plan:
     cdef public bint is_compiling
     cdef object __weakref__
     cdef list run(self, object inputs, double timeout)
+
+
+# For `plan_calls`. An instance owns its machine.
+cdef object new_instance(Plan plan)
+cdef Machine* machine_of(object instance) noexcept
+cdef int interpret(Machine* machine) noexcept nogil
+cdef int became_hot(Machine* machine) noexcept with gil

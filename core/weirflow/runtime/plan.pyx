@@ -45,7 +45,6 @@ cdef wf_function ACTIONS[6]
 
 cdef enum:
     DIRECT_COST = 1_000  # Dearer kernels stay on a path that counts their cost, and polls.
-    HOT = 30_000_000  # nanoseconds of running, after which compiling is worth a try
     SAMPLE_EVERY = 16  # brief runs between looks at the clock
 
 
@@ -271,6 +270,14 @@ cdef class Instance:
         is_intrinsic = step.call.code.run != NULL and step.call.code.prepare == NULL
         step.execute = call_intrinsic if is_intrinsic else call_general
         return operands + 16 * (count + step.other_count)
+
+
+cdef object new_instance(Plan plan):
+    return Instance(plan)
+
+
+cdef Machine* machine_of(object instance) noexcept:
+    return &(<Instance>instance).machine
 
 
 ACTIONS[<int>COPY], ACTIONS[<int>ASSIGN], ACTIONS[<int>MOVE] = copy_bytes, assign_slot, move_slot

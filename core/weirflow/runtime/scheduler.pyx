@@ -3,6 +3,8 @@
 The calling thread keeps all the books, and runs cheap nodes and Python kernels itself. It takes
 cheap nodes first, which opens later iterations and other branches. Dear nodes then go to idle
 workers, and the last one it runs itself. While it waits, it helps with the workers' inner loops.
+
+The partitions of all the devices of one process are one graph to it, with frames of their own.
 """
 
 cimport cython
@@ -11,24 +13,30 @@ from libc.stdio cimport snprintf
 from posix.unistd cimport usleep
 
 from weirflow.runtime cimport frames
-from weirflow.runtime.abi cimport WF_INVALID_ARGUMENT, WF_OK, WF_RESOURCE_EXHAUSTED
+from weirflow.runtime.abi cimport (
+    WF_DEADLINE_EXCEEDED, WF_INVALID_ARGUMENT, WF_OK, WF_RESOURCE_EXHAUSTED
+)
 from weirflow.runtime.allocator cimport allocate, release
 from weirflow.runtime.calls cimport (
     DEAR, cost_of, drop_prepared, forget, needs_python, place_outputs, prepare, run
 )
 from weirflow.runtime.context cimport CONSTANT, LAST_USE, Call, open_call
 from weirflow.runtime.frames cimport (
-    Activation, Edge, FrameKind, Iteration, Node, Queue, Run, input_of, pop, push
+    Activation, Edge, FrameKind, Iteration, Node, Queue, Run, input_of, path_of, pop, push
 )
 from weirflow.runtime.kernel cimport Kernel
-from weirflow.runtime.platform cimport atomic_get, relax
+from weirflow.runtime.plan_calls cimport Pace, pace_of
+from weirflow.runtime.platform cimport atomic_get, atomic_set, relax
 from weirflow.runtime.pool cimport Task, help_out, try_submit
+from weirflow.runtime.rendezvous cimport Rendezvous
 from weirflow.runtime.tensor cimport Tensor, assign, clear, finalize, initialize, move, retain
 from weirflow.runtime.timeline cimport MOST_LOOPS, Probe, Start, begin
 from weirflow.runtime.values cimport Value, check, new_value
 from weirflow.runtime.workspace cimport (
-    Workspace, close_workspace, failure, open_workspace, poll
+    Workspace, close_workspace, failure, forget_failure, open_workspace, poll
 )
+
+from weirflow.runtime.plan_calls import PlanFailure
 
 
 cdef struct Job:  # A kernel call with room for its operands.
@@ -38,12 +46,15 @@ cdef struct Job:  # A kernel call with room for its operands.
     int status
     Call call
     Workspace workspace  # used only on a worker
+    Workspace* callers  # the scheduler's own
     Tensor* results
 
 
 cdef void run_job(Task* task) noexcept nogil:
     cdef Job* job = <Job*>task
     job.status = run_kernel(job)
+    if job.status:
+        cancel(job.callers)
 
 
 cdef inline int run_kernel(Job* job) noexcept nogil:
@@ -65,6 +76,21 @@ cdef int run_timed(Job* job) noexcept nogil:
     return status
 
 
+cdef inline void cancel(Workspace* workspace) noexcept nogil:
+    """Stop its thread at the next poll, even inside a plan's loop."""
+    atomic_set(&workspace.deadline, 1)
+
+
+cdef inline int64_t weight(Call* call) noexcept nogil:
+    cdef Pace* pace = pace_of(call.code) if call.code.extra else NULL
+    return atomic_get(&pace.cost) if pace else <int64_t>cost_of(call)
+
+
+cdef inline bint stays_here(Call* call) noexcept nogil:
+    cdef Pace* pace = pace_of(call.code) if call.code.extra else NULL
+    return pace.needs_python if pace else needs_python(call)
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Scheduler:
@@ -81,6 +107,7 @@ cdef class Scheduler:
     cdef Job* own_job
     cdef Job* running
     cdef Workspace workspace
+    cdef Rendezvous rendezvous
     cdef Activation* failed
     cdef readonly int most_iterations  # of one frame at once, in the last run
     cdef readonly int most_kernels  # running at once, in the last run
@@ -88,7 +115,7 @@ cdef class Scheduler:
     def __init__(self, layout):
         cdef int index
         self.layout, self.blocks = layout, []
-        self.feed_count = layout.feed_count
+        self.feed_count, self.rendezvous = layout.feed_count, Rendezvous(layout.key_count)
         self.ports = <Tensor*>self.table(layout.feed_count + layout.fetch_count, sizeof(Tensor))
         for index in range(layout.feed_count + layout.fetch_count):
             initialize(&self.ports[index])
@@ -116,7 +143,7 @@ cdef class Scheduler:
     cdef int add_node(self, Node* node, spec) except -1:
         cdef Edge* edge
         node.role, node.index, node.number = spec.role, spec.index, spec.number
-        node.pending, node.input_count = spec.pending, len(spec.fixed)
+        node.pending, node.peer, node.input_count = spec.pending, spec.peer, len(spec.fixed)
         node.arrivals[0], node.arrivals[1] = spec.arrivals
         node.child = NULL if spec.child is None else &self.kinds[<int>spec.child.index]
         node.edge_count = len(spec.edges)
@@ -158,17 +185,21 @@ cdef class Scheduler:
             kind.boundary[index].number = index
         return 0
 
-    def __call__(self, feeds, double timeout=0):
+    def __call__(self, feeds, double timeout=0, transport=None):
         cdef int index, status = WF_OK
         cdef Value value
         try:
             for index in range(self.feed_count):
                 check(assign(&self.ports[index], &(<Value?>feeds[index]).tensor))
             open_workspace(&self.workspace, timeout)
+            self.rendezvous.open(transport)
+            if transport is not None:
+                watch = transport.check
+                self.workspace.watch = <void*>watch
             with nogil:
                 status = self.run_all()
             if status:
-                raise failure(&self.workspace, status, self.place())
+                raise self.error(status)
             results = []
             for index in range(self.feed_count, self.port_count):
                 if not self.ports[index].dtype or self.state.root.oldest.outstanding:
@@ -182,13 +213,11 @@ cdef class Scheduler:
         finally:
             self.clean_up()
 
-    cdef str place(self):
-        cdef Iteration* iteration = self.failed.iteration if self.failed else NULL
-        numbers = []
-        while iteration and iteration.frame.parent:
-            numbers.append(iteration.number)
-            iteration = iteration.frame.parent
-        return self.layout.describe(self.failed.node.index if self.failed else None, numbers[::-1])
+    cdef object error(self, int status):
+        path = path_of(self.failed.iteration) if self.failed else ()
+        place = self.layout.describe(self.failed.node.index if self.failed else None, path)
+        error = failure(&self.workspace, status, place)
+        return error.within(path) if isinstance(error, PlanFailure) else error
 
     cdef void clean_up(self) noexcept:
         cdef int index
@@ -211,8 +240,8 @@ cdef class Scheduler:
             return WF_RESOURCE_EXHAUSTED
         frames.start(&self.state, &self.kinds[0])
         while not status and not self.state.status:
-            if self.workspace.budget < 0:  # Also keeps an endless cheap loop from starving the rest.
-                status = poll(&self.workspace) or self.collect() or self.step_dear()
+            if self.workspace.budget < 0:  # Also keeps an endless cheap loop from starving others.
+                status = poll(&self.workspace) or self.collect() or self.listen(False) or self.step_dear()
             elif self.state.ready.first:
                 status = self.step(pop(&self.state.ready))
             elif self.running and self.has_finished_job():
@@ -220,15 +249,37 @@ cdef class Scheduler:
             elif self.dear.first:
                 status = self.step_dear()
             elif self.running:
-                attempt = self.wait(attempt)
+                status, attempt = self.listen(False), self.wait(attempt)
+            elif self.rendezvous.awaited:
+                status = self.listen(True)
             else:
                 break
-        while self.running:  # After a failure: their inputs must outlive them.
-            attempt = self.wait(attempt)
-            self.collect_quietly()
+        if self.running:
+            status = self.wind_down(status)
         self.free_job(self.own_job)
         self.most_iterations = self.state.widest
         return status or (WF_RESOURCE_EXHAUSTED if self.state.status else WF_OK)
+
+    cdef int wind_down(self, int status) noexcept nogil:
+        """After a failure, stop the workers and wait, since their inputs must outlive them."""
+        cdef Job* job = self.running
+        cdef int64_t attempt = 0
+        while job:
+            cancel(&job.workspace)
+            job = job.next
+        while self.running:
+            attempt, job = self.wait(attempt), self.take_finished_job()
+            if job and job.status not in (WF_OK, WF_DEADLINE_EXCEEDED):
+                if status == WF_DEADLINE_EXCEEDED:  # It is this job that stopped us.
+                    status = self.adopt_failure(job)
+            if job:
+                forget_failure(&job.workspace)
+                self.free_job(job)
+        return status
+
+    cdef inline int listen(self, bint is_idle) noexcept nogil:
+        self.workspace.budget -= 50_000 * is_idle
+        return self.rendezvous.collect(&self.state, &self.workspace, is_idle)
 
     cdef int64_t wait(self, int64_t attempt) noexcept nogil:
         self.workspace.budget -= 1000
@@ -246,10 +297,12 @@ cdef class Scheduler:
         self.workspace.budget -= 50
         if node.role == frames.KERNEL and not activation.dead:
             status = self.set_up(self.own_job, activation)
-            if not status and (cost_of(&self.own_job.call) >= DEAR or needs_python(&self.own_job.call)):
+            if not status and (weight(&self.own_job.call) >= DEAR or stays_here(&self.own_job.call)):
                 push(&self.dear, activation)
                 return WF_OK
             return self.finish(self.own_job, status or self.run_here())
+        if node.role == frames.SEND or node.role == frames.RECV:
+            return self.rendezvous.arrive(&self.state, activation, &self.workspace)
         if node.role == frames.KERNEL:
             frames.route(&self.state, activation, NULL)
         elif node.role != frames.FETCH:
@@ -273,18 +326,19 @@ cdef class Scheduler:
         cdef int status = self.set_up(self.own_job, activation)
         cdef Job* job = self.own_job
         cdef int count = 1
-        if status or needs_python(&job.call) or not self.dear.first or self.workspace.threads < 2:
+        if status or stays_here(&job.call) or not self.dear.first or self.workspace.threads < 2:
             return self.finish(job, status or self.run_here())
         cdef Job* spare = self.new_job()
         status = place_outputs(&job.call) if spare else WF_RESOURCE_EXHAUSTED
         open_workspace(&job.workspace, 0)
-        job.call.workspace = &job.workspace
+        job.call.workspace, job.callers = &job.workspace, &self.workspace
         if status or not try_submit(&job.task):
             self.free_job(spare)
             job.call.workspace = &self.workspace
-            self.workspace.budget -= <int64_t>cost_of(&job.call)
+            self.workspace.budget -= weight(&job.call)
             return self.finish(job, status or run_kernel(job))
-        job.call.prepared.references += 1
+        if job.call.prepared:
+            job.call.prepared.references += 1
         job.next, self.running, self.own_job = self.running, job, spare
         while job:
             job, count = job.next, count + 1
@@ -302,7 +356,7 @@ cdef class Scheduler:
         return prepare(&node.site, &job.call)
 
     cdef inline int run_here(self) noexcept nogil:
-        self.workspace.budget -= <int64_t>cost_of(&self.own_job.call)
+        self.workspace.budget -= weight(&self.own_job.call)
         return place_outputs(&self.own_job.call) or run_kernel(self.own_job)
 
     cdef inline int finish(self, Job* job, int status) noexcept nogil:
@@ -336,14 +390,15 @@ cdef class Scheduler:
         cdef Job* job = self.take_finished_job()
         if not job:
             return WF_OK
-        cdef int status = self.finish(job, job.status)
-        if status:
-            self.workspace.message = job.workspace.message
+        cdef int status = self.adopt_failure(job) if job.status else self.finish(job, WF_OK)
         self.free_job(job)
         return status
 
-    cdef void collect_quietly(self) noexcept nogil:
-        self.free_job(self.take_finished_job())
+    cdef int adopt_failure(self, Job* job) noexcept nogil:
+        forget_failure(&self.workspace)
+        self.failed, self.workspace.message = job.activation, job.workspace.message
+        self.workspace.exception, job.workspace.exception = job.workspace.exception, NULL
+        return job.status
 
     cdef inline size_t job_size(self) noexcept nogil:
         cdef size_t pointers = self.most_inputs + self.most_outputs

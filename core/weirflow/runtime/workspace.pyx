@@ -8,7 +8,7 @@ from weirflow.runtime.abi cimport (
     WF_UNKNOWN
 )
 from weirflow.runtime.allocator cimport release
-from weirflow.runtime.platform cimport nanoseconds
+from weirflow.runtime.platform cimport atomic_get, nanoseconds
 from weirflow.runtime.pool cimport thread_count
 
 from weirflow.ir import errors
@@ -31,8 +31,13 @@ cdef void open_workspace(Workspace* workspace, double timeout) noexcept nogil:
     workspace.signals_checked = 0
     workspace.threads = thread_count()
     workspace.scratch, workspace.scratch_size = NULL, 0
-    workspace.exception = NULL
+    workspace.exception, workspace.outer, workspace.watch = NULL, NULL, NULL
     workspace.message[0] = 0
+
+
+cdef void open_nested(Workspace* workspace, Workspace* outer) noexcept nogil:
+    open_workspace(workspace, 0)
+    workspace.outer, workspace.watch, workspace.threads = outer, outer.watch, outer.threads
 
 
 cdef void close_workspace(Workspace* workspace) noexcept nogil:
@@ -55,7 +60,9 @@ cdef int poll(Workspace* workspace) noexcept nogil:
 
 
 cdef int check_deadline(Workspace* workspace) noexcept nogil:
-    if workspace.deadline and nanoseconds() > workspace.deadline:
+    cdef Workspace* governing = workspace.outer if workspace.outer else workspace
+    cdef int64_t deadline = atomic_get(&governing.deadline)
+    if deadline and nanoseconds() > deadline:
         return WF_DEADLINE_EXCEEDED
     return WF_OK
 
@@ -63,10 +70,16 @@ cdef int check_deadline(Workspace* workspace) noexcept nogil:
 cdef int check_signals(Workspace* workspace) noexcept with gil:
     try:
         PyErr_CheckSignals()
+        if workspace.watch:
+            (<object>workspace.watch)()
     except BaseException as error:
-        error._from_signal = True
-        return hold(workspace, error)
+        return hold_as_is(workspace, error)
     return WF_OK
+
+
+cdef int hold_as_is(Workspace* workspace, object exception) noexcept:
+    exception._is_final = True
+    return hold(workspace, exception)
 
 
 cdef int hold(Workspace* workspace, object exception) noexcept:
@@ -76,6 +89,13 @@ cdef int hold(Workspace* workspace, object exception) noexcept:
     return WF_UNKNOWN
 
 
+cdef void forget_failure(Workspace* workspace) noexcept nogil:
+    if workspace.exception:
+        with gil:
+            Py_DECREF(<object>workspace.exception)
+        workspace.exception = NULL
+
+
 cdef object failure(Workspace* workspace, int status, str place):
     if not workspace.exception:
         cause = (<bytes>workspace.message).decode(errors="replace") or CAUSES.get(status, "Failed.")
@@ -83,7 +103,7 @@ cdef object failure(Workspace* workspace, int status, str place):
     error = <object>workspace.exception
     Py_DECREF(error)
     workspace.exception = NULL
-    if not isinstance(error, Exception) or hasattr(error, "_from_signal"):
+    if not isinstance(error, Exception) or hasattr(error, "_is_final"):
         return error
     if isinstance(error, errors.OpError):
         kind, cause = errors.BY_CODE.get(error.error_code, errors.UnknownError), error.message

@@ -46,7 +46,8 @@ class BackwardGraph(Graph):
         if tensor.graph is not self._forward:
             return super()._reach(tensor)
         if tensor not in self._fetched:
-            with working_in(self), self.control_dependencies(None):
+            beside = self._setting("_device", tensor.op.device)
+            with working_in(self), self.control_dependencies(None), beside:
                 is_constant = tensor.op.type == "Const"
                 self._fetched[tensor] = (
                     tensor.op.attrs["value"] if is_constant else self._fetch(tensor)
@@ -100,6 +101,7 @@ class _LoopBackward(BackwardGraph):
         at_hand = lambda x: x.graph is not self._forward or x in self._fetched  # noqa: E731
         for node in ancestors([tensor], until=at_hand):
             if node.type != "Const":
+                self._device = node.device
                 outputs = apply(node.definition, node.inputs, node.attrs)
                 self._fetched.update(zip(node.outputs, outputs, strict=True))
         return self._fetched[tensor]

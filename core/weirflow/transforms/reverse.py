@@ -115,13 +115,17 @@ def sweep(
     """Carry cotangents from the steps' outputs to their inputs. Those of tensors whose id is in
     `wanted` are left there on the way."""
     graph = current().graph
-    with graph.attributed_to(None) if graph else contextlib.nullcontext():
+    with contextlib.ExitStack() as scopes:
+        if graph:
+            scopes.enter_context(graph.attributed_to(None))
+            around = scopes.enter_context(graph._setting("_device", graph._device))
         for step in reversed(steps):
             if not any(y in totals for y in step.outputs):
                 continue
             if graph:
                 origin = _origin(step) or user_line()
                 graph._origin = origin and GradientOrigin(*origin)
+                graph._device = _device(step) or around
             for y in step.outputs if wanted else ():
                 if id(y) in wanted:  # type: ignore[operator]
                     wanted[id(y)] = totals.peek(y)  # type: ignore[index]
@@ -134,6 +138,12 @@ def sweep(
 def _origin(step: Step) -> Origin | None:
     first = step.outputs[0]
     return first.op.origin if isinstance(first, SymbolicTensor) else step.origin
+
+
+def _device(step: Step) -> str:
+    """A node's gradient is computed on that node's device."""
+    first = step.outputs[0]
+    return first.op.device if isinstance(first, SymbolicTensor) else ""
 
 
 def _step_back(step: Step, totals: Totals, activity: Activity) -> None:

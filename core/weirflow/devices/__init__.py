@@ -1,0 +1,1 @@
+"""The devices that a graph can run on, and the transport between processes."""
