@@ -39,6 +39,7 @@ def stripes(count: int) -> tuple[np.ndarray, np.ndarray]:
 with tempfile.TemporaryDirectory() as folder:
     write_model(Path(folder, "stripes.onnx"))
     model = wf.onnx.load(Path(folder, "stripes.onnx"), trainable=True)
+optimizer = wf.optimizers.Adam(0.03)
 
 
 @wf.function
@@ -46,8 +47,7 @@ def train_step(images, labels):
     with wf.GradientTape() as tape:
         loss = wf.reduce_mean(wf.nn.sparse_softmax_cross_entropy_with_logits(labels, model(images)))
     weights = model.trainable_variables
-    for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
-        weight.assign_sub(0.3 * gradient)
+    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
 
 
 def accuracy() -> float:

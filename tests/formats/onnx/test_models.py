@@ -113,7 +113,8 @@ def test_weights_can_be_chosen():
 def test_if_takes_and_differentiates_one_branch():
     text = """g (float x) => (y) {
         c = Greater(x, zero)
-        y = If(c) <then_branch = t () => (a) { a = Mul(x, x) }, else_branch = e () => (b) { b = Neg(x) }>
+        y = If(c) <then_branch = t () => (a) { a = Mul(x, x) },
+                   else_branch = e () => (b) { b = Neg(x) }>
     }"""
     model = wf.onnx.load(parse(text, zero=np.float32(0)))
     assert "If" in op_types(model)
@@ -122,7 +123,8 @@ def test_if_takes_and_differentiates_one_branch():
 
 def test_a_branch_that_is_not_taken_need_not_fit():
     text = """g (float[n] x, bool c) => (y) {
-        y = If(c) <then_branch = t () => (a) { a = Add(x, w) }, else_branch = e () => (b) { b = Neg(x) }>
+        y = If(c) <then_branch = t () => (a) { a = Add(x, w) },
+                   else_branch = e () => (b) { b = Neg(x) }>
     }"""
     model = wf.onnx.load(parse(text, w=floats(3)))
     assert wf.function(lambda c: model([1, 2], c))(wf.constant(False)).numpy().tolist() == [-1, -2]
@@ -166,7 +168,10 @@ def test_a_sequence_that_grows_with_the_data_runs_op_by_op():
 def test_functions_take_attributes_and_defaults():
     text = """g (float x) => (y) { a = my.Scale <by = 5.0> (x)  y = my.Scale(a) }
         <domain: "my", opset_import: ["": 21]>
-        Scale <by: float = 2.0> (v) => (w) { k = Constant <value_float: float = @by> ()  w = Mul(v, k) }
+        Scale <by: float = 2.0> (v) => (w) {
+            k = Constant <value_float: float = @by> ()
+            w = Mul(v, k)
+        }
     """
     assert wf.onnx.load(parse(text))(1) == 10
 

@@ -138,7 +138,8 @@ def test_damage_gives_our_errors_only():
     text = """g (float[1, 1, 3] x, bool c) => (y) {
         a = Conv <pads = [1, 1], auto_pad = "NOTSET"> (x, w)
         b = Cast <to = 11> (a)
-        y = If(c) <then_branch = t () => (p) { p = Mish(b) }, else_branch = e () => (q) { q = Neg(b) }>
+        y = If(c) <then_branch = t () => (p) { p = Mish(b) },
+                   else_branch = e () => (q) { q = Neg(b) }>
     }"""
     data, draw = parse(text, w=floats(1, 1, 3)).SerializeToString(), random.Random(0)
     for length in range(len(data) - 20):

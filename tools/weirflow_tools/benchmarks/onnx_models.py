@@ -80,7 +80,7 @@ def _spawn(python: str, runtime: str, model: Path, folder: str, threads: int) ->
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{python} failed on {model}:\n{done.stderr}")
-    return json.loads(done.stdout)  # type: ignore[no-any-return]
+    return json.loads(done.stdout)
 
 
 def _ours(model: str, threads: int) -> Callable[[Feeds], Any]:

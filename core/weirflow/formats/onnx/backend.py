@@ -25,7 +25,7 @@ class PreparedModel(BackendRep):
         _refuse_options(kwargs)
         results = self.model(*inputs) if isinstance(inputs, list | tuple) else self.model(inputs)
         outputs = results if isinstance(results, tuple) else [results]
-        return self.model._results(*map(_to_numpy, outputs))  # type: ignore[no-any-return]
+        return self.model._results(*map(_to_numpy, outputs))
 
 
 def supports_device(device: str) -> bool:
@@ -62,10 +62,10 @@ def run_node(
     opset = kwargs.pop("opset_version", min(NEWEST_OPSET, onnx.defs.onnx_opset_version()))
     names = [name for name in node.input if name]
     feeds = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
-    ports = [
+    sources, results = [
         [onnx.ValueInfoProto(name=name) for name in side if name] for side in (feeds, node.output)
     ]
-    graph = onnx.helper.make_graph([node], "node", *ports)
+    graph = onnx.helper.make_graph([node], "node", sources, results)
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
     return run_model(model, feeds, device, **kwargs)
 

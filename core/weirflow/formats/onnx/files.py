@@ -11,6 +11,7 @@ from weirflow.formats.errors import UnreadableFileError
 
 _IR_VERSION, _GRAPH = 1, 7  # Fields of ModelProto.
 _INITIALIZER = 5  # A field of GraphProto.
+_RAW_DATA = 9  # A field of TensorProto.
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
@@ -35,26 +36,39 @@ def is_onnx_file(path: str | os.PathLike[str]) -> bool:
     return len(head) == 3 and head[0] == _IR_VERSION << 3 | _VARINT and 3 <= head[1] < 128
 
 
-def parse_model(file: BinaryIO) -> tuple[Any, Iterator[Any]]:
-    """The ModelProto without its graph's initializers, and those, to be read while it is open."""
+def parse_model(file: BinaryIO) -> tuple[Any, Iterator[tuple[Any, bytes | None]]]:
+    """The ModelProto without its graph's initializers, and those, to be read while the file is
+    open. Each is a TensorProto and, apart from it, its raw data."""
     import onnx
 
-    outer, inner, weights = [], [], []
-    for field in _fields(file, 0, file.seek(0, io.SEEK_END)):
-        if (field.number, field.kind) != (_GRAPH, _DELIMITED):
-            outer.append(_read(file, field.start, field.end))
-            continue
-        inner.append(b"")
-        for part in _fields(file, field.content, field.end):
-            if (part.number, part.kind) == (_INITIALIZER, _DELIMITED):
-                weights.append(part)
-            else:
-                inner.append(_read(file, part.start, part.end))
-    if not inner:
+    model, weights = onnx.ModelProto(), []
+    graphs = _parse_except(_GRAPH, model, file, 0, file.seek(0, io.SEEK_END))
+    if not graphs:
         raise _damaged("it has no graph")
-    model = _parse(onnx.ModelProto(), b"".join(outer))
-    _parse(model.graph, b"".join(inner))
-    return model, (_parse(onnx.TensorProto(), _read(file, x.content, x.end)) for x in weights)
+    for graph in graphs:
+        weights += _parse_except(_INITIALIZER, model.graph, file, graph.content, graph.end)
+
+    def initializer(field: _Field) -> tuple[Any, bytes | None]:
+        tensor = onnx.TensorProto()
+        raw = _parse_except(_RAW_DATA, tensor, file, field.content, field.end)
+        return tensor, _read(file, raw[-1].content, raw[-1].end) if raw else None
+
+    return model, map(initializer, weights)
+
+
+def _parse_except(number: int, message: Any, file: BinaryIO, start: int, end: int) -> list[_Field]:
+    """Fill in a message but for one field, and say where that is."""
+    from google.protobuf.message import DecodeError
+
+    left_out = [x for x in _fields(file, start, end) if (x.number, x.kind) == (number, _DELIMITED)]
+    gaps = zip(
+        [start, *[x.end for x in left_out]], [*[x.start for x in left_out], end], strict=True
+    )
+    try:
+        message.MergeFromString(b"".join([_read(file, *gap) for gap in gaps]))
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise _damaged(str(error)) from None
+    return left_out
 
 
 def _fields(file: BinaryIO, start: int, end: int) -> Iterator[_Field]:
@@ -86,16 +100,6 @@ def _varint(file: BinaryIO) -> int:
 def _read(file: BinaryIO, start: int, end: int) -> bytes:
     file.seek(start)
     return file.read(end - start)
-
-
-def _parse(message: Any, data: bytes) -> Any:
-    from google.protobuf.message import DecodeError
-
-    try:
-        message.MergeFromString(data)
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise _damaged(str(error)) from None
-    return message
 
 
 def _damaged(reason: str) -> UnreadableFileError:

@@ -40,7 +40,7 @@ def load(model: Any, *, trainable: Trainable = False) -> Model:
 
     with folding():
         if isinstance(model, onnx.ModelProto):
-            graph = read_model(model, model.graph.initializer, None)
+            graph = read_model(model, (), None)
         elif isinstance(model, bytes | bytearray | memoryview):
             graph = read_model(*parse_model(io.BytesIO(model)), None)
         else:
@@ -64,7 +64,7 @@ class Model(Module):
         self.weights = take_variables(graph, trainable)
         lay_out_filters(graph)
         self._graph = graph
-        self._results = _results_type([port.name for port in graph.outputs])
+        self._results: Any = _results_type([port.name for port in graph.outputs])
         self._function = _Traces(self._run, None, autograph=False, reduce_retracing=False)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,7 +89,7 @@ class Model(Module):
     def _run(self, *inputs: Any, overrides: Mapping[str, Any] | None = None) -> Any:
         given = {name: wf.convert_to_tensor(weight) for name, weight in self.weights.items()}
         given |= {port.name: value for port, value in zip(self.inputs, inputs, strict=True)}
-        results = run_graph(self._graph, {**given, **(overrides or {})})
+        results: Any = run_graph(self._graph, {**given, **(overrides or {})})
         return results[0] if len(results) == 1 else self._results(*results)
 
     def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,14 +27,16 @@ from weirflow.ir.errors import UnimplementedError
 MOST_NESTING = 24  # Of branches, loops and functions together.
 MOST_NODES = 1_000_000  # With every call of a function written out.
 
+Initializers = Iterable[tuple[Any, bytes | None]]  # TensorProtos, each with its raw data.
+
 _DTYPE_ATTRIBUTES = {
     *("to", "dtype", "output_dtype", "output_datatype", "output_type"),
     *("stash_type", "precision", "softmax_precision"),
 }
 
 
-def read_model(model: Any, initializers: Iterable[Any], folder: Path | None) -> Graph:
-    """The graph of a ModelProto, with these TensorProtos as its initializers."""
+def read_model(model: Any, initializers: Initializers, folder: Path | None) -> Graph:
+    """The graph of a ModelProto, with these initializers besides those in it."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     _count_nodes(model.graph.node, functions, {}, 0)
     reader = Reader(folder, functions, _opsets(model))
@@ -57,11 +59,13 @@ class Reader:
     arguments: Mapping[str, Any] = field(default_factory=dict)  # The call's AttributeProtos.
     refusals: dict[tuple[str, str], str] = field(default_factory=dict)  # One for each cause.
 
-    def graph(self, proto: Any, initializers: Iterable[Any]) -> Graph:
+    def graph(self, proto: Any, apart: Initializers = ()) -> Graph:
         inputs = [read_port(port.name, port.type) for port in proto.input]
         outputs = [read_port(port.name, port.type) for port in proto.output]
         nodes = [self._node(node) for node in proto.node]
-        values = {x.name: read_tensor(x, self.folder) for x in initializers if not self.refusals}
+        values = {x.name: read_tensor(x, self.folder) for x in proto.initializer}
+        for tensor, raw in () if self.refusals else apart:
+            values[tensor.name] = read_tensor(tensor, self.folder, raw)
         for sparse in proto.sparse_initializer:
             values[sparse.values.name] = read_sparse_tensor(sparse, self.folder)
         return _linked(inputs, outputs, nodes, values)
@@ -143,7 +147,7 @@ class Reader:
     def _value(self, node: Node, attribute: Any) -> Any:
         match attribute.type:
             case AttributeProto.GRAPH:
-                return self.graph(attribute.g, attribute.g.initializer)
+                return self.graph(attribute.g)
             case AttributeProto.TENSOR:
                 return read_tensor(attribute.t, self.folder)
             case AttributeProto.SPARSE_TENSOR:
@@ -215,7 +219,8 @@ def _linked(
 ) -> Graph:
     """The graph, knowing what it captures and where each value is last used."""
     defined = {"", *initializers, *[port.name for port in inputs]}
-    captures, last_user = set(), {}
+    captures: set[str] = set()
+    last_user: dict[str, Node] = {}
     for node in nodes:
         used = {*node.inputs, *[name for graph in node.subgraphs for name in graph.captures]}
         captures |= used - defined

@@ -63,8 +63,9 @@ def _declared_size(dim: Any) -> int | str | None:
     return dim.dim_value if is_fixed else dim.dim_param or None
 
 
-def read_tensor(proto: Any, folder: Path | None) -> Tensor:
-    """A TensorProto's value. External data is looked for in `folder`, and nowhere else."""
+def read_tensor(proto: Any, folder: Path | None, raw: bytes | None = None) -> Tensor:
+    """A TensorProto's value. `raw` is its raw data, if that was read apart. External data is looked
+    for in `folder`, and nowhere else."""
     try:
         dtype = dtype_of(proto.data_type)
     except UnimplementedError as error:
@@ -76,8 +77,8 @@ def read_tensor(proto: Any, folder: Path | None) -> Tensor:
         item = np.dtype(dtype.as_numpy_dtype)
         if proto.data_location == onnx.TensorProto.EXTERNAL:
             data = _read_external(proto, folder, math.prod(dims) * item.itemsize)
-        elif proto.HasField("raw_data"):
-            data = proto.raw_data
+        elif raw is not None or proto.HasField("raw_data"):
+            data = proto.raw_data if raw is None else raw
         else:
             return frozen(onnx.numpy_helper.to_array(proto))
         array = np.frombuffer(data, np.uint8) != 0 if dtype.is_bool else np.frombuffer(data, item)

@@ -17,15 +17,28 @@ Activation = Callable[[Tensor], Tensor]
 # From the input's share of the gates and the states, the new states. The first is the output.
 Cell = Callable[..., list[Tensor]]
 
+
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * wf.tanh(beta * x)
+
+
+def _clipped(function: Activation, bound: float) -> Activation:
+    return lambda x: function(wf.clip_by_value(x, -bound, bound))
+
+
 # Each activation, and the parameters that it takes from the node's lists.
-ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "relu": (lambda x: wf.nn.relu(x), ()),
     "tanh": (lambda x: wf.tanh(x), ()),
     "sigmoid": (lambda x: wf.sigmoid(x), ()),
     "softsign": (lambda x: wf.nn.softsign(x), ()),
     "softplus": (lambda x: wf.nn.softplus(x), ()),
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * wf.tanh(beta * x), ("alpha", "beta")),
+    "affine": (_affine, ("alpha", "beta")),
+    "scaledtanh": (_scaled_tanh, ("alpha", "beta")),
     "hardsigmoid": (library.hard_sigmoid, ("alpha", "beta")),
     "leakyrelu": (library.leaky_relu, ("alpha",)),
     "thresholdedrelu": (library.thresholded_relu, ("alpha",)),
@@ -38,9 +51,9 @@ def _activations(
 ) -> Iterator[Activation]:
     left = {"alpha": list(alphas), "beta": list(betas)}
     for name in names:
-        if name.lower() not in ACTIVATIONS:
+        if name.lower() not in _ACTIVATIONS:
             raise ValueError(f"ONNX has no activation {name!r}.")
-        function, wanted = ACTIVATIONS[name.lower()]
+        function, wanted = _ACTIVATIONS[name.lower()]
         yield functools.partial(function, **{key: left[key].pop(0) for key in wanted if left[key]})
 
 
@@ -70,8 +83,7 @@ def _run_layer(
     )
     if clip is not None:  # It holds for the gates, and not for what an LSTM makes of its cell.
         functions = [
-            f if i % len(defaults) == 2 else lambda v, f=f: f(wf.clip_by_value(v, -clip, clip))
-            for i, f in enumerate(functions)
+            f if i % len(defaults) == 2 else _clipped(f, clip) for i, f in enumerate(functions)
         ]
     x = wf.transpose(x, [1, 0, 2]) if layout else x
     bias = wf.zeros([count, 2 * gates], x.dtype) if bias is None else bias

@@ -55,7 +55,7 @@ def resize(
     y, order = parts(x)
     axes = [order[axis_in(axis, rank(x))] for axis in axes or range(rank(x))]
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    regions = known(roi, "`roi`").reshape(2, -1).T if crops else [(0, 1)] * len(axes)
+    regions: Tensor = known(roi, "`roi`").reshape(2, -1).T if crops else [(0, 1)] * len(axes)
     targets = _targets(y, axes, scales, sizes, keep_aspect_ratio_policy)
     if mode != "nearest" and not x.dtype.is_floating:
         y = wf.cast(y, wf.float32)

@@ -147,9 +147,8 @@ def slice_(
         axis = order[axis_in(axis, rank(x))]
         begin[axis], end[axis], stride[axis] = bounds
         whole &= ~(1 << axis)
-    return permuted(
-        wf.strided_slice(stored, *map(vector, (begin, end, stride)), whole, whole), order
-    )
+    part = wf.strided_slice(stored, vector(begin), vector(end), vector(stride), whole, whole)
+    return permuted(part, order)
 
 
 @operator("Pad", lazy=True)
