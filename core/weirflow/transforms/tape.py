@@ -18,9 +18,10 @@ from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import ancestors
 from weirflow.runtime.dispatch import current
-from weirflow.transforms.activity import Entry, Step, carries_gradient
+from weirflow.transforms.activity import Step, carries_gradient
 from weirflow.transforms.cotangents import zeros_like
 from weirflow.transforms.reverse import backpropagate, seed_for
+from weirflow.transforms.taping import Taping
 
 
 class UnconnectedGradients(enum.Enum):
@@ -110,7 +111,7 @@ class Recording(NamedTuple):
         return [found.get(id(source)) for source in self.sources]
 
 
-class GradientTape:
+class GradientTape(Taping):
     """Records the ops inside its `with` block, to differentiate them in reverse.
 
     It watches the trainable variables that are read there, and what it is told to `watch`. Unless
@@ -125,8 +126,8 @@ class GradientTape:
 
     def reset(self) -> None:
         """Forget all that was recorded and watched."""
-        self._steps: list[Entry] | None = []
-        self._tracked: dict[int, Tensor] = {}  # What depends on something watched, by id.
+        self._steps = []
+        self._tracked = {}
         self._variables: dict[int, Variable] = {}
 
     def __enter__(self) -> GradientTape:
@@ -161,9 +162,7 @@ class GradientTape:
         """The variables that are watched, in the order of their first use."""
         return tuple(self._variables.values())
 
-    def watches(self, tensor: Tensor) -> bool:
-        if id(tensor) in self._tracked:
-            return True
+    def _starts_watching(self, tensor: Tensor) -> bool:
         if tensor.dtype is dtypes.resource:
             variable = variable_of(tensor) if self._watches_variables else None
             if variable is not None and variable.trainable:
@@ -171,15 +170,6 @@ class GradientTape:
                 return True
         # An If or While gains outputs when it is differentiated, after it was recorded.
         return isinstance(tensor, SymbolicTensor) and id(tensor.op.outputs[0]) in self._tracked
-
-    def record(
-        self, op: Any, inputs: Sequence[Tensor], attrs: Any, outputs: Sequence[Tensor]
-    ) -> None:
-        if self._steps is not None and any([self.watches(x) for x in inputs]):  # noqa: C419
-            origin = None if "gradient" in op._rules and op.name[0] != "_" else user_line()
-            self._steps.append(Entry(op, inputs, attrs, outputs, origin))
-            for y in outputs:
-                self._tracked[id(y)] = y
 
     def _use(self, what: str, sources: Sequence[Any]) -> Recording:
         """What was recorded, for these sources. Unless the tape is persistent, that uses it up."""

@@ -89,8 +89,10 @@ def _as_array(value: Any, dtype: DType, index: int) -> np.ndarray:
 
 def _samples(draw: Draw) -> Iterator[Sample]:
     dtype = draw.dtype
-    yield Sample([draw(2, 3), draw(0)], token=lambda x, y: (y, x.T), Tout=[dtype, dtype])
-    yield Sample([draw()], token=lambda x: x, Tout=[dtype])
+    yield Sample(
+        [draw(2, 3), draw(0)], token=lambda x, y: (y, x.T), Tout=[dtype, dtype], gradient=False
+    )
+    yield Sample([draw()], token=lambda x: x, Tout=[dtype], gradient=False)
     yield Sample([draw(2)], token=lambda x: x, Tout=[dtype, dtype], fails=True)
     yield Sample([draw(2)], token="pyfunc_0", Tout=[dtype], fails=True)
 
@@ -98,7 +100,6 @@ def _samples(draw: Draw) -> Iterator[Sample]:
 for _op in (stateful_op, stateless_op):
     _op.kernel(_kernel)
     _op.samples(_samples)
-    _op.no_gradient()
 
 
 def numpy_function(
@@ -110,7 +111,7 @@ def numpy_function(
 ) -> Any:
     """Call `func` on the values of `inp`, as arrays, each time that this runs.
 
-    `Tout` is the dtype of its result, or a list of them. No gradient flows through it, and in a
+    `Tout` is the dtype of its result, or a list of them. Asking for a gradient through it is an error. In a
     graph the results' shapes are unknown. Without `func` and `inp`, this is a decorator.
     """
     if Tout is None:
