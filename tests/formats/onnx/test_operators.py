@@ -153,6 +153,12 @@ def test_softmax_before_opset_13_spans_the_trailing_axes():
     np.testing.assert_allclose(y, np.exp(IMAGES) / np.exp(IMAGES).sum((2, 3), keepdims=True), 1e-5)
 
 
+@pytest.mark.parametrize(("start", "end", "kept"), [(-9, -9, [0]), (1, 2**63 - 1, [1, 0])])
+def test_a_backward_slice_is_clamped_as_onnx_runtime_does(start, end, kept):
+    model = wf.onnx.load(one_node("Slice", TABLE, [start], [end], [0], [-1]))
+    np.testing.assert_array_equal(model(TABLE), TABLE[kept])
+
+
 def test_a_recurrent_layer_stops_at_each_length():
     def run(x, lengths):
         inputs = x, *recurrent(4, 2)[1:], lengths

@@ -66,9 +66,11 @@ def resize(
         (size,), trailing = known_dims(y, [axis]), [1] * (rank(x) - 1 - axis)
         sources = _sources(size, count, scale, region, coordinate_transformation_mode)
         inside = inside & ((sources >= 0) & (sources <= size - 1)).reshape(-1, *trailing)
-        if mode == "nearest":
+        if mode == "nearest":  # A scale's rounding error must not decide between two pixels.
             y = wf.gather(
-                y, _ROUNDINGS[nearest_mode](sources).clip(0, size - 1).astype(int), axis=axis
+                y,
+                _ROUNDINGS[nearest_mode](sources.round(5)).clip(0, size - 1).astype(int),
+                axis=axis,
             )
             continue
         sharpness = min(scale, 1) if antialias else 1

@@ -145,10 +145,21 @@ def slice_(
     begin, end, stride = [0] * rank(x), [0] * rank(x), [1] * rank(x)
     for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
         axis = order[axis_in(axis, rank(x))]
-        begin[axis], end[axis], stride[axis] = bounds
+        begin[axis], end[axis], stride[axis] = _bounds(stored.dims[axis], *bounds)
         whole &= ~(1 << axis)
     part = wf.strided_slice(stored, vector(begin), vector(end), vector(stride), whole, whole)
     return permuted(part, order)
+
+
+def _bounds(size: int | None, start: Size, end: Size, step: Size) -> tuple[Size, Size, Size]:
+    """Python's slice for ONNX's. They differ only when going backwards from or to far outside."""
+    if wf.is_tensor(step) or step > 0:
+        return start, end, step
+    if size and not wf.is_tensor(start):
+        start = max(start, -size)
+    if not wf.is_tensor(end) and end in (2**31 - 1, 2**63 - 1):  # Exporters mean "to the end".
+        end = -end
+    return start, end, step
 
 
 @operator("Pad", lazy=True)
