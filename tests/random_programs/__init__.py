@@ -3,5 +3,5 @@
     pytest tests/random_programs                          # a fixed set of seeds
     pytest tests/random_programs --random-seconds 3600    # and then fresh ones, for an hour
 
-A failure is shrunk and printed as Python. `test_shrunk.py` keeps those that once failed.
+A failure is shrunk and printed as Python.
 """

@@ -182,9 +182,7 @@ class Rewriter:
         is_plain_data = tensor.dtype.is_numeric or tensor.dtype.is_bool
         if is_plain_data and size_in_bytes(tensor) <= _MOST_COMPARED:
             key = tensor.dtype.name, tensor.dims, np.asarray(value).tobytes()
-        if key not in self._constants:  # One that a rule made in a branch is not visible elsewhere.
-            self._constants[key] = tensor if tensor.op.graph is self.root else self.root.take(value)
-        return self._constants[key]
+        return self._constants.setdefault(key, tensor)
 
     def _key(self, node: Operation) -> Any:
         if "common_subexpressions" in self.disabled or not is_plain(node.definition):
