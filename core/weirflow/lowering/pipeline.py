@@ -88,4 +88,13 @@ def compile_function(
         return FrameExecutor(lower_control_flow(graph))
     from weirflow.lowering.tiers import make_plan
 
-    return make_plan(graph, settings.executor)
+    plan = make_plan(graph, settings.executor)
+    if settings.probes or sum(node.type == "While" for node in graph.nodes) < 2:
+        return plan
+    from weirflow.lowering.side_by_side import SideBySide, has_independent_loops
+
+    if not has_independent_loops(graph):
+        return plan
+    return SideBySide(
+        plan, lambda: prepare_graph(source, outputs, kinds, state, settings), settings
+    )

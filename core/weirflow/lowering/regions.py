@@ -68,10 +68,16 @@ def as_one_node(
     return whole
 
 
-def contract(graph: ir.Graph, groups: Sequence[Sequence[Operation]], settings: Settings) -> None:
+def contract(
+    graph: ir.Graph,
+    groups: Sequence[Sequence[Operation]],
+    settings: Settings,
+    whole_loops: bool = False,
+) -> None:
     """Rebuild the graph from groups of all its nodes, listed so that each follows those it needs.
 
-    A group of several nodes becomes one. So does a lone If or While that has a device.
+    A group of several nodes becomes one. So does a lone If or While that has a device, or
+    any with `whole_loops`.
     """
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     used: set[SymbolicTensor | Operation] = {*graph.outputs, *graph.targets}
@@ -80,7 +86,7 @@ def contract(graph: ir.Graph, groups: Sequence[Sequence[Operation]], settings: S
         used.update(node.control_inputs)
     graph.nodes = [
         as_one_node(group, used, settings)
-        if len(group) > 1 or (group[0].subgraphs and group[0].device)
+        if len(group) > 1 or (group[0].subgraphs and (whole_loops or group[0].device))
         else group[0]
         for group in groups
     ]

@@ -111,7 +111,7 @@ def numpy_function(
 ) -> Any:
     """Call `func` on the values of `inp`, as arrays, each time that this runs.
 
-    `Tout` is the dtype of its result, or a list of them. Asking for a gradient through it is an error. In a
+    `Tout` is the dtype of its result, or a list of them. A gradient through it is an error. In a
     graph the results' shapes are unknown. Without `func` and `inp`, this is a decorator.
     """
     if Tout is None:
@@ -132,6 +132,9 @@ def numpy_function(
     if executing_eagerly():
         arrays = [np.asarray(x.numpy(), x.dtype.as_numpy_dtype) for x in inputs]
         outputs = list(map(constant, _call(func, arrays, dtypes), dtypes))
+        if outputs:  # Tapes must see where they came from, to refuse a gradient.
+            results = [np.asarray(y) for y in outputs]
+            outputs = stateful_op(inputs, token=lambda *_: results, Tout=dtypes)
         return (outputs or None) if is_list else outputs[0]
     definition = stateful_op if stateful else stateless_op
     # The wrapper makes any callable hashable.
