@@ -31,7 +31,8 @@ class Region:
         """Optimise it and lay it out. Only the process that runs it needs that done."""
         if self._kernel is None:
             graph = optimised(self.graph, self._settings)
-            found = [node.definition._find_kernel(node.attrs) for node in graph.walk()]
+            calls = [node for node in graph.walk() if node.type not in ("Const", "Placeholder")]
+            found = [node.definition._find_kernel(node.attrs) for node in calls]
             needs_python = any(kernel and not kernel.is_native for kernel in found)
             plan = make_plan(graph, self._settings.executor)
             self._kernel = PlanKernel(plan, [y.dtype for y in graph.outputs], needs_python)

@@ -1,7 +1,7 @@
 """Runs loops that do not depend on one another at the same time.
 
 A plan runs one thing after another, and leaves the other cores to its kernels. Where it has
-independent loops and proves slow, each loop becomes a plan of its own, and the scheduler runs those.
+independent loops and proves slow, each loop becomes a plan of its own, for the scheduler to run.
 """
 
 from __future__ import annotations
