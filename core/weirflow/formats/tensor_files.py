@@ -9,6 +9,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -58,10 +59,10 @@ def reading(path: str, what: str) -> Iterator[None]:
         raise UnreadableFileError(f"Cannot read {path} as {what}: {problem.rstrip('.')}.") from None
 
 
-def is_tensor_file(path: str) -> bool:
-    """Whether the file starts as ours do."""
-    with open_regular(path) as file:
-        return file.read(8 + len(_OPENING))[8:] == _OPENING
+def kind_of_file(start: bytes) -> str | None:
+    """What a file of ours says that it is, given its first hundred bytes. None for other files."""
+    match = re.match(re.escape(_OPENING) + rb'.{8}","format":"weirflow\.(\w+)"', start[8:])
+    return match[1].decode() if match else None
 
 
 def write_tensor_file(path: str, kind: str, contents: TensorFile) -> None:

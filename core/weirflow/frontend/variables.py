@@ -151,6 +151,17 @@ class Variable(Operand):
         if self.trainable:
             graph.add_to_collection(TRAINABLE_VARIABLES, self)
 
+    @classmethod
+    def _of_nodes(
+        cls, name: str, handle: Any, initializer: Operation | None, trainable: bool
+    ) -> Variable:
+        """The variable for nodes that were imported into a session's graph."""
+        self = handle.graph._variables[handle] = object.__new__(cls)
+        self.name, self.handle, self._held = name, handle, handle._kind.element
+        self.initializer, self.trainable, self.constraint = initializer, trainable, None
+        self._after, self._snapshot = (), None
+        return self
+
     def _stop_waiting(self) -> None:
         if "handle" not in vars(self):
             self.handle = self._awaited

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from weirflow.formats.tensor_files import TensorFile
 from weirflow.frontend.v1.collections import global_variables
 from weirflow.frontend.variables import Variable
-from weirflow.ir.errors import NotFoundError
+from weirflow.ir.errors import NotFoundError, UnimplementedError
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.training.checkpoint import write_checkpoint
 from weirflow.training.reader import CheckpointReader
@@ -76,7 +77,7 @@ class Saver:
     ) -> str:
         """Save at the path, plus a dash and the step if one is given, and return that path.
 
-        Only the variables are saved. `write_graph` saves the graph.
+        With `write_meta_graph`, the session's graph is saved beside it for `import_meta_graph`.
         """
         path = os.fsdecode(save_path)
         if latest_filename and os.path.dirname(latest_filename):
@@ -86,6 +87,8 @@ class Saver:
             path += f"-{int(sess.run(global_step) if in_graph else global_step):0{self._digits}}"
         arrays = {name: value_of(variable, sess) for name, variable in self._variables.items()}
         write_checkpoint(path, TensorFile(arrays, {"random": random_state(sess)}))
+        if write_meta_graph and sess is not None:
+            _save_graph(sess.graph, f"{path}.{meta_graph_suffix}")
         if write_state:
             self._kept.add(path, latest_filename)
         return path
@@ -108,6 +111,16 @@ class Saver:
             matches.append((name, variable, value))
         assign_all(matches, reader.path, sess)
         restore_random_state(reader.random, sess)
+
+
+def _save_graph(graph: Any, path: str) -> None:
+    from weirflow.training.meta_graphs import write_meta_graph
+
+    try:
+        write_meta_graph(graph, path)
+    except UnimplementedError as error:
+        message = f"Only the variables are saved, as with write_meta_graph=False. {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _by_name(var_list: Any) -> dict[str, Variable]:

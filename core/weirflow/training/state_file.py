@@ -111,9 +111,10 @@ class Retention:
         doomed = [old for old in paths[:count] if not self._preserves(old)]
         write_state(paths[count:], latest_filename, self._preserved if self._hours else None)
         self.paths = paths[count:]
-        for old in doomed:
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(old + SUFFIX)
+        for old in filter(lambda old: os.path.exists(old + SUFFIX), doomed):  # Not TensorFlow's.
+            for ending in (SUFFIX, ".meta"):
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(old + ending)
 
     def _preserves(self, path: str) -> bool:
         if not self._hours or not os.path.exists(path + SUFFIX):

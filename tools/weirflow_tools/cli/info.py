@@ -6,6 +6,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from weirflow_tools.cli import models
+
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
@@ -13,16 +15,56 @@ def add_parser(subparsers: Any) -> None:
         help="list a graph's likely inputs and outputs, and its ops",
         description="List a graph's likely inputs and outputs, its ops, and those that we lack.",
     )
-    parser.add_argument("graph", metavar="GRAPH", help="a GraphDef, binary or text")
+    parser.add_argument("graph", metavar="GRAPH", help=f"{models.HELP}; or a checkpoint")
     parser.set_defaults(handler=info)
 
 
 def info(arguments: argparse.Namespace) -> None:
+    path = arguments.graph
+    if models.format_of(path) == "checkpoint":
+        _describe_checkpoint(path)
+    elif (found := models.read_models(path)) is None:
+        _describe_graph(path)
+    else:
+        print(f"{path}: {len(found)} signature{'s' * (len(found) != 1)}")
+        for model in found.values():
+            _describe_model(model)
+
+
+def _describe_checkpoint(path: str) -> None:
+    import weirflow as wf
+
+    reader = wf.train.load_checkpoint(path)
+    shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+    print(f"{reader.path}: a checkpoint")
+    _print_table("Tensors", [(x, f"{dtypes[x].name} {shapes[x]}") for x in sorted(shapes)])
+
+
+def _describe_model(model: models.Model) -> None:
+    from collections import Counter
+
+    from weirflow.errors import OpError
+    from weirflow.formats.models.freezing import trace
+    from weirflow.ir.shapes import as_dims, format_dims
+
+    for title, specs in (("Inputs", model.inputs), ("Outputs", model.outputs)):
+        rows = [(k, f"{x.dtype.name} {format_dims(as_dims(x.shape))}") for k, x in specs.items()]
+        _print_table(f"{title} of the {model.title}", rows)
+    try:
+        graph, _ = trace(model.call, model.inputs)
+    except (OpError, ValueError):
+        print("\nIts ops depend on the shapes or values of its inputs.")
+    else:
+        counts = Counter(node.type for node in graph.walk() if node.type != "Placeholder")
+        _print_table("Ops", [(op, str(count)) for op, count in counts.most_common()])
+
+
+def _describe_graph(path: str) -> None:
     import weirflow as wf
     from weirflow.formats import summary
     from weirflow.formats.graph_files import read_graph_def
 
-    graph_def = read_graph_def(arguments.graph)
+    graph_def = read_graph_def(path)
     missing = summary.missing_ops(graph_def)
     graph = None
     if not missing:  # Only an imported graph knows its outputs' dtypes and shapes.
@@ -30,7 +72,7 @@ def info(arguments: argparse.Namespace) -> None:
             wf.import_graph_def(graph_def, name="")
     counts = summary.op_counts(graph_def)
     functions = len(graph_def.library.function)
-    print(f"{arguments.graph}: {counts.total()} nodes, {functions} functions")
+    print(f"{path}: {counts.total()} nodes, {functions} functions")
     _print_table("Inputs", [_row(node, graph) for node in summary.likely_inputs(graph_def)])
     _print_table("Outputs", [_row(node, graph) for node in summary.likely_outputs(graph_def)])
     _print_table("Ops", [(op, str(count)) for op, count in counts.most_common()])

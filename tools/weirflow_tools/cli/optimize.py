@@ -6,7 +6,7 @@ import argparse
 import os
 from typing import Any
 
-from weirflow_tools.cli import CommandError
+from weirflow_tools.cli import CommandError, models
 
 
 def add_parser(subparsers: Any) -> None:
@@ -15,7 +15,8 @@ def add_parser(subparsers: Any) -> None:
         help="simplify a graph, with standard ops only",
         description="Simplify a graph. Its placeholders and the fetched nodes keep their names.",
     )
-    parser.add_argument("source", metavar="IN.pb", help="a GraphDef, binary or text")
+    parser.add_argument("source", metavar="IN", help=models.HELP)
+    models.add_signature_option(parser)
     parser.add_argument("target", metavar="OUT.pb", help="written as text if it ends in .pbtxt")
     parser.add_argument(
         "--fetch",
@@ -30,12 +31,12 @@ def add_parser(subparsers: Any) -> None:
 def optimize(arguments: argparse.Namespace) -> None:
     import difflib
 
-    from weirflow.formats.graph_files import read_graph_def, write_graph
+    from weirflow.formats.graph_files import write_graph
     from weirflow.formats.optimised_graph import optimise_graph_def
     from weirflow.formats.summary import likely_outputs
 
-    graph_def = read_graph_def(arguments.source)
-    names = [name.partition(":")[0] for name in arguments.fetch]
+    graph_def, names = models.as_graph_def(arguments.source, arguments.signature, arguments.fetch)
+    names = [name.partition(":")[0] for name in names]
     names = names or [node.name for node in likely_outputs(graph_def)]
     if not names:
         raise CommandError("The graph has no obvious output. Name one with --fetch.")

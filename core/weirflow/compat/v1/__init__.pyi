@@ -10,6 +10,7 @@ from weirflow.compat.v1 import losses as losses
 from weirflow.compat.v1 import math as math
 from weirflow.compat.v1 import nn as nn
 from weirflow.compat.v1 import random as random
+from weirflow.compat.v1 import saved_model as saved_model
 from weirflow.compat.v1 import spectral as spectral
 from weirflow.compat.v1 import strings as strings
 from weirflow.compat.v1 import train as train
@@ -277,10 +278,10 @@ floor_div = _floor_div_
 glorot_normal_initializer = _glorot_normal_initializer_
 glorot_uniform_initializer = _glorot_uniform_initializer_
 gradients = _gradients_
+hessians = _hessians_
 initialize_all_variables = _initialize_all_variables_
 initialize_local_variables = _initialize_local_variables_
 initialize_variables = _initialize_variables_
-hessians = _hessians_
 lin_space = _lin_space_
 matrix_band_part = _matrix_band_part_
 matrix_determinant = _matrix_determinant_

@@ -11,6 +11,7 @@ from weirflow.training.global_step import create_global_step as create_global_st
 from weirflow.training.global_step import get_global_step as get_global_step
 from weirflow.training.global_step import get_or_create_global_step as get_or_create_global_step
 from weirflow.training.global_step import global_step as global_step
+from weirflow.training.meta_graphs import import_meta_graph as import_meta_graph
 from weirflow.training.reader import CheckpointReader as _NewCheckpointReader_
 from weirflow.training.saver import Saver as Saver
 from weirflow.training.state_file import checkpoint_exists as checkpoint_exists

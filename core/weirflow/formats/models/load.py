@@ -12,6 +12,7 @@ import numpy as np
 
 from weirflow.formats.errors import UnknownOpError
 from weirflow.formats.files import inside
+from weirflow.formats.models import MODEL, MODEL_FILE, TENSORFLOW_FILES
 from weirflow.formats.models.graphs import Copy, GraphReader
 from weirflow.formats.models.loaded import (
     Asset,
@@ -33,10 +34,6 @@ from weirflow.registry import catalog
 from weirflow.registry.catalog import ops
 from weirflow.runtime.values import from_numpy
 from weirflow.runtime.variables import new_handle
-
-MODEL_FILE = "saved_model.safetensors"
-MODEL = ".model"  # The tensor in it that holds the description, as JSON.
-TENSORFLOW_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 class MissingModelError(NotFoundError, OSError):
@@ -133,9 +130,14 @@ def load(
         )
     if len(names) > 1 and MODEL_FILE in names:
         raise ValueError(f"{folder} holds two models, {names[0]} and {names[1]}. Delete one.")
-    path = inside(folder, names[0])
+    return load_file(inside(folder, names[0]), names[0] == MODEL_FILE, tags)
+
+
+def load_file(path: str, is_ours: bool, tags: str | Iterable[str] | None = None) -> Any:
+    """The model whose main file this is."""
+    folder = os.path.dirname(path) or "."
     with working_in(None), reading(path, "a saved model"):
-        if names[0] == MODEL_FILE:
+        if is_ours:
             return _Reader(folder, read_tensor_file(path, "saved_model").arrays).root()
         from weirflow.formats.models.tensorflow import load_tensorflow
 

@@ -51,7 +51,17 @@ _FORMS = {
 
 def load_tensorflow(folder: str, path: str, tags: str | Iterable[str] | None) -> Any:
     """The model whose main file is at `path`."""
-    meta_graph = _choose(_read(path).meta_graphs, tags)
+    meta_graph, bundle = open_tensorflow(folder, path, tags)
+    if not meta_graph.object_graph_def.nodes:
+        return load_session_model(folder, meta_graph, bundle)
+    return _Reader(folder, meta_graph, bundle).root()
+
+
+def open_tensorflow(
+    folder: str, path: str, tags: str | Iterable[str] | None
+) -> tuple[Any, TensorBundle | None]:
+    """The MetaGraphDef with those tags, and the variables' values if there are any."""
+    meta_graph = _choose(_read(inside(folder, os.path.basename(path))).meta_graphs, tags)
     graph_def = meta_graph.graph_def
     for nodes in [graph_def.node, *[each.node_def for each in graph_def.library.function]]:
         for node in nodes:  # They name the devices of the machine that wrote the model.
@@ -61,9 +71,7 @@ def load_tensorflow(folder: str, path: str, tags: str | Iterable[str] | None) ->
         for name in os.listdir(inside(folder, "variables")):
             inside(folder, os.path.join("variables", name))
         bundle = TensorBundle(os.path.join(folder, "variables", "variables"))
-    if not meta_graph.object_graph_def.nodes:
-        return load_session_model(folder, meta_graph, bundle)
-    return _Reader(folder, meta_graph, bundle).root()
+    return meta_graph, bundle
 
 
 def _read(path: str) -> Any:

@@ -1,0 +1,1 @@
+from weirflow.formats.models.save import DEFAULT_SERVING_SIGNATURE_DEF_KEY as DEFAULT_SERVING_SIGNATURE_DEF_KEY

@@ -1,0 +1,1 @@
+from weirflow.formats.models.save import SERVING as SERVING
