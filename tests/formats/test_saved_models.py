@@ -174,7 +174,7 @@ def test_python_code_is_refused_and_the_earlier_model_stays():
     module.x = wf.Variable(1)
     wf.saved_model.save(module, "model")
     module.f = wf.function(lambda x: wf.numpy_function(abs, [x], wf.float64), [VECTOR])
-    with pytest.raises(ValueError, match=r"function `f`.*holds Python code"):
+    with pytest.raises(ValueError, match=r"function `<lambda>`.*PyFunc.*holds Python code"):
         wf.saved_model.save(module, "model")
     assert int(wf.saved_model.load("model").x) == 1
 

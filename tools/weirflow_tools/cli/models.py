@@ -80,6 +80,20 @@ def read_model(path: str, signature: str | None) -> Model | None:
     return models[key]
 
 
+def as_graph_def(path: str, signature: str | None, fetches: list[str]) -> tuple[Any, list[str]]:
+    """Any format as a GraphDef, with constants for variables, and the fetches as it names them."""
+    from weirflow.formats.graph_files import read_graph_def
+    from weirflow.formats.models.freezing import freeze
+
+    if (model := read_model(path, signature)) is None:
+        return read_graph_def(path), fetches
+    try:
+        graph_def, nodes = freeze(model.call, model.inputs)
+    except (TypeError, ValueError) as error:
+        raise CommandError(str(error)) from None
+    return graph_def, [nodes[find_name(name, list(nodes), "output")] for name in fetches or nodes]
+
+
 def find_name(name: str, known: Sequence[str], what: str) -> str:
     """The input or output of that name, with or without `:0`."""
     for spelling in (name, name.removesuffix(":0"), f"{name}:0"):

@@ -81,7 +81,9 @@ class Trace(NamedTuple):
 
         with working_in(None):
             arguments = Arguments(nest.map_structure(_example, self.arguments), specs=True)
-            return ConcreteFunction(name, traced, signature, arguments, arguments.type)
+            concrete = ConcreteFunction(name, traced, signature, arguments, arguments.type)
+        vars(concrete)["_source"] = self  # It keeps the variables alive, as the graph does not.
+        return concrete
 
 
 def _example(spec: Any) -> Any:

@@ -217,7 +217,7 @@ class _Writer:
         inputs = [tensor.op.name for tensor in concrete.inputs]
         if isinstance(function, Signature):
             inputs = sorted(function.structured_input_signature[1])
-        return {"trace": self._trace(concrete, key), "inputs": inputs, "outputs": outputs}
+        return {"trace": self._trace(concrete, concrete.name), "inputs": inputs, "outputs": outputs}
 
 
 def _tensor_of(value: Any) -> Any:

@@ -53,7 +53,7 @@ def load_session_model(folder: str, meta_graph: Any, bundle: TensorBundle | None
         if node.op in VARIABLE_OPS and bundle is not None and node.name in bundle:
             value = from_numpy(bundle[node.name])
             variables.append(Variable(value, f"{node.name}:0" in trainable, name=node.name))
-            given[node.name] = variables[-1].handle if node.op == "VarHandleOp" else variables[-1]
+            given[node.name] = variables[-1]
     for asset in meta_graph.asset_file_def:
         path = inside(folder, os.path.join("assets", asset.filename))
         given[node_name(asset.tensor_info.name)] = Asset(path).asset_path
@@ -70,7 +70,12 @@ def _signature(key: str, saved: Any, meta_graph: Any, given: Mapping[str, Any]) 
     if not all(info.name for info in [*inputs.values(), *outputs.values()]):
         raise UnimplementedError(f"The signature {key!r} has sparse or ragged tensors.")
     fetches = [x.name if ":" in x.name else f"{x.name}:0" for x in outputs.values()]
-    replaced = {name: value.dtype.as_datatype_enum for name, value in given.items()}
+    handles = {node.name for node in meta_graph.graph_def.node if node.op == "VarHandleOp"}
+
+    def stand_in(name: str) -> Any:
+        return given[name].handle if name in handles else given[name]
+
+    replaced = {name: stand_in(name).dtype.as_datatype_enum for name in given}
     replaced |= {
         node_name(x.name): x.dtype
         for x in inputs.values()
@@ -86,7 +91,7 @@ def _signature(key: str, saved: Any, meta_graph: Any, given: Mapping[str, Any]) 
     )
 
     def call(tensors: list[Tensor]) -> dict[str, Tensor]:
-        feeds = {f"{name}:0": value for name, value in given.items() if name in used}
+        feeds = {f"{name}:0": stand_in(name) for name in given if name in used}
         feeds |= {info.name: x for info, x in zip(inputs.values(), tensors, strict=True)}
         return dict(zip(outputs, load(part, feeds, fetches) or (), strict=True))
 
