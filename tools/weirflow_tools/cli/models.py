@@ -83,10 +83,11 @@ def read_model(path: str, signature: str | None) -> Model | None:
 def as_graph_def(path: str, signature: str | None, fetches: list[str]) -> tuple[Any, list[str]]:
     """Any format as a GraphDef, with constants for variables, and the fetches as it names them."""
     from weirflow.formats.graph_files import read_graph_def
-    from weirflow.formats.models.freezing import freeze
 
     if (model := read_model(path, signature)) is None:
         return read_graph_def(path), fetches
+    from weirflow.formats.models.freezing import freeze
+
     try:
         graph_def, nodes = freeze(model.call, model.inputs)
     except (TypeError, ValueError) as error:

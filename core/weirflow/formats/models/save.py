@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from weirflow.formats.files import make_folder, remove_stale_scratch, replacing
-from weirflow.formats.models.graphs import GraphWriter
 from weirflow.formats.models import MODEL, MODEL_FILE, TENSORFLOW_FILES
+from weirflow.formats.models.graphs import GraphWriter
 from weirflow.formats.models.loaded import Asset, LoadedFunction, Signature, VariableSpec
 from weirflow.formats.models.structures import UnsavableError, write_parameters, write_structure
 from weirflow.formats.tensor_files import TensorFile, write_tensor_file

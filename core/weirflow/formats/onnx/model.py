@@ -86,6 +86,9 @@ class Model(Module):
         declared = (wf.TensorSpec(port.dims, port.dtype or wf.float32) for port in self.inputs)
         return self._function.get_concrete_function(*(specs or declared))
 
+    def _saved_children(self) -> dict[str, Any]:
+        return {"weights": self.weights, "__call__": self._function}
+
     def _run(self, *inputs: Any, overrides: Mapping[str, Any] | None = None) -> Any:
         given = {name: wf.convert_to_tensor(weight) for name, weight in self.weights.items()}
         given |= {port.name: value for port, value in zip(self.inputs, inputs, strict=True)}
