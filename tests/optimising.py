@@ -48,7 +48,8 @@ def optimised(program, *inputs, signature=None, tolerance=0, off=(), **options):
     wanted = run(program, *inputs, signature=signature, optimize=False)
     for executor in ("plan", "frames"):
         changes = {"optimize": True, "options": options, "executor": executor}
-        for got, want in zip(run(program, *inputs, signature=signature, **changes), wanted):
+        found = run(program, *inputs, signature=signature, **changes)
+        for got, want in zip(found, wanted, strict=True):
             if tolerance:
                 np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
                 continue

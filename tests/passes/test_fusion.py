@@ -74,7 +74,7 @@ def test_errors_name_the_users_op_and_line(executor):
     assert optimised(program, 5, 2).count("_Fused")
     with pytest.raises(wf.errors.InvalidArgumentError, match=f"FloorDiv 'share' at .*:{line}"):
         run(program, 5, 0, optimize=True, executor=executor)
-    with pytest.raises(wf.errors.InvalidArgumentError, match="AddV2 .*broadcast"):
+    with pytest.raises(wf.errors.InvalidArgumentError, match=r"AddV2 .*broadcast"):
         specs = [wf.TensorSpec([None])] * 2
         run(lambda x, y: -(x + y), ramp(2), ramp(3), signature=specs, executor=executor)
 

@@ -85,9 +85,9 @@ def _present(
     """Put a node of that name, with those outputs, at the end of the graph, unless it has one."""
     own = outputs[0].op if outputs else target
     is_whole = own is not None and list(map(id, own.outputs)) == list(map(id, outputs))
-    if own is not None and own.name == name and is_whole and own in graph.nodes:
-        if set(effects) <= set(ancestors((), [own], controls=True)):
-            return
+    is_there = own is not None and own.name == name and is_whole and own in graph.nodes
+    if own and is_there and set(effects) <= set(ancestors((), [own], controls=True)):
+        return
     for node in graph.nodes:
         if node.name == name:
             node.name = f"{name}/value"

@@ -85,6 +85,6 @@ def _(draw: Draw) -> Iterator[Sample]:
     )
     matrix = Kind(float32, x.shape)
     kinds = matrix, Kind(int32, ()), matrix, Kind(float32, (70, 1))
-    attrs = {"stages": stages, "kinds": kinds, "Tout": [float32]}
+    attrs: Attrs = {"stages": stages, "kinds": kinds, "Tout": [float32]}
     yield Sample([x, np.int32(1)], **attrs, gradient=False)
     yield Sample([x[1:], np.int32(1)], **attrs, fails=True)

@@ -25,9 +25,19 @@ def has_primitives(graph: ir.Graph) -> bool:
     return any(node.type in PRIMITIVES for node in graph.nodes)
 
 
+def _is_one_kernel(graph: ir.Graph) -> bool:
+    """Whether it is one built-in element-wise op, which does not repay loading the optimiser."""
+    work = [node for node in graph.nodes if node.type not in ("Const", "Placeholder")]
+    return len(work) <= 1 and all(
+        node.definition.package == "weirflow_ops" and node.definition.traits.elementwise
+        for node in work
+    )
+
+
 def optimised(graph: Graph, settings: Settings) -> Graph:
     """A specialised graph on one device, improved in place if the settings allow it."""
-    if settings.optimize and not settings.checks_numerics and not has_primitives(graph):
+    is_allowed = settings.optimize and not settings.checks_numerics
+    if is_allowed and not has_primitives(graph) and not _is_one_kernel(graph):
         from weirflow.passes.pipeline import optimise
 
         optimise(graph, settings.options)

@@ -85,7 +85,7 @@ class _Fuser:
         if not getattr(node.definition, "_broadcasts", True) and len(set(shapes)) > 1:
             return None
         shape = node.outputs[0].dims
-        is_sure = is_known(shape) and all([type(each) is tuple for each in shapes])
+        is_sure = is_known(shape) and all(type(each) is tuple for each in shapes)
         if not is_sure:
             widest = _widest(node.inputs, shapes)
             is_sure = widest is not None

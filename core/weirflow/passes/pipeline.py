@@ -18,7 +18,7 @@ from weirflow.registry import catalog
 
 def optimise(graph: Graph, options: Options) -> Report:
     """Improve a function graph in place. It must be the caller's own, with no v1 control flow
-    and nothing `saved`, as `specialise` makes it. Its effects all run, in the order of its nodes."""
+    and nothing `saved`, as `specialise` makes it. Its effects all run, in its nodes' order."""
     report: Report = collections.Counter()
     catalog.load_rewrites({node.type for node in graph.walk()})
     _rewrite(graph, options, [phase for phase in PHASES if phase != "remapping"], report)

@@ -136,7 +136,7 @@ class Rewriter:
         """Replace the node with what `make` gives, if anything. The new nodes are put down to
         the line of `like`, and the last one takes its name."""
         graph: Graph = node.graph  # type: ignore[assignment]
-        start, graph._origin = len(graph.nodes), like.origin
+        start, graph._origin, graph._device = len(graph.nodes), like.origin, like.device
         results = make()
         if results is not None:
             results = [graph.take(y) for y in _checked(node, results, deed[1])]

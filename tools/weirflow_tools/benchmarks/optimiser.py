@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import weirflow as wf
+from weirflow.compat.v1.nn import fused_batch_norm
 from weirflow.frontend.graphs import Graph
 from weirflow.lowering.specialise import State, specialise
 from weirflow.passes.options import Options
@@ -75,7 +76,7 @@ def layer_is_one_kernel() -> bool:
         for _ in range(4):
             x = wf.nn.conv2d(x, random.normal(size=(3, 3, 64, 64)).astype(np.float32), 1, "SAME")
             moments = random.uniform(0.5, 1, (4, 64)).astype(np.float32)
-            x = wf.nn.relu(wf.compat.v1.nn.fused_batch_norm(x, *moments, is_training=False)[0])
+            x = wf.nn.relu(fused_batch_norm(x, *moments, is_training=False)[0])
         return x
 
     graph, _, _ = optimised(network, wf.TensorSpec([1, 56, 56, 64]))

@@ -32,7 +32,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     if not isinstance(fn, ConcreteFunction):
         traced: Any = fn if hasattr(fn, "get_concrete_function") else function(fn)
         fn = traced.get_concrete_function(*args, **kwargs)
-    source, settings = fn.graph, current_settings()  # type: ignore[attr-defined]
+    source, settings = fn.graph, current_settings()
     for tensor in source.captures:
         raise InaccessibleTensorError(out_of_scope(tensor))
     graph = specialise(source, source.outputs, [x._kind for x in source.inputs], State())
@@ -73,7 +73,8 @@ def _size(count: float) -> str:
 
 def _memory(graph: Graph, before: int, budget: int | None) -> Iterator[str]:
     peak = peak_bytes(graph)
-    yield f"Expected peak memory: {_size(peak)} ({_size(before)} unoptimised), besides inputs and constants."
+    sizes = f"{_size(peak)} ({_size(before)} unoptimised)"
+    yield f"Expected peak memory: {sizes}, besides inputs and constants."
     tensors = [y for node in graph.walk() for y in node.outputs]
     if not all(is_known(y.dims) for y in tensors):
         yield "Some sizes are not known until it runs. Each counts as 1 here."
