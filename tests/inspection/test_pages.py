@@ -98,8 +98,13 @@ def test_a_user_folds_searches_and_switches_views(browse):
         find("ROOT sqrt");
         report.found = labels();
         report.panel = panel();
+        press("Fold all");
+        report.allFolded = labels();
+        press("Unfold all");
+        report.allOpen = labels();
         """,
     )
+    assert "squash" not in report["allFolded"] and report["allOpen"] == report["open"]
     assert "_Fused" in " ".join(report["profiled"])
     assert any(label.endswith(", 3 calls") for label in report["profiled"])
     assert {"squash", "root", "float32[5]", "/CPU:0", "▾ if true"} < set(report["open"])
@@ -151,11 +156,11 @@ def test_five_thousand_nodes_start_folded_and_can_all_be_reached(browse):
         find("step4321");
         const { x, y } = document.querySelector(".selected").getBoundingClientRect();
         report.place = [x, y];
-        press("Unfold all");
-        report.drawn = all("#scene .op").length;
+        find("mul");
+        report.panel = panel();
         """,
     )
-    assert 5 < report["atFirst"] < 200 and report["drawn"] == 5000
+    assert 5 < report["atFirst"] < 200 and "5,000 FOUND" in report["panel"]
     assert all(0 < position < 1000 for position in report["place"])
 
 

@@ -118,9 +118,11 @@ class Checker:
 
         def check(outputs: Sequence[Any]) -> None:
             for y in filter(_is_inexact, read(inputs[:1]) if read else outputs):
+                if np.isfinite(value := np.asarray(y)).all():
+                    continue
                 arrays = [np.asarray(x) for x in sources if _is_inexact(x)]
                 with np.errstate(all="ignore"):
-                    complaint = _complaint(_subject(op, origin), np.asarray(y), arrays)
+                    complaint = _complaint(_subject(op, origin), value, arrays)
                 if complaint:
                     raise InvalidArgumentError(f"The numerics check{at(origin)}: {complaint}")
 
