@@ -1,5 +1,7 @@
 """Calling, differentiating and training loaded models."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -101,6 +103,21 @@ def test_weights_have_the_gradient_that_differences_give():
     predicted = np.sum(tape.gradient(loss, weight) * step)
     weight.assign_add(step)
     assert wf.reduce_sum(model(x)) - loss == pytest.approx(predicted, rel=0.05)
+
+
+def test_a_copy_has_weights_of_its_own():
+    model, x = wf.onnx.load(network(), trainable=True), floats(2, 3, 8, 8)
+    before, twin = model(x), copy.deepcopy(model)
+    model.weights["shift"].assign_add(wf.ones([4]))
+    np.testing.assert_array_equal(twin(x), before)
+    assert not np.allclose(model(x), before)
+
+
+def test_a_model_can_be_saved_in_our_format(tmp_path):
+    model, x = wf.onnx.load(network(), trainable=True), floats(2, 3, 8, 8)
+    wf.saved_model.save(model, tmp_path, signatures=model.get_concrete_function())
+    (y,) = wf.saved_model.load(tmp_path).signatures["serving_default"](x=x).values()
+    np.testing.assert_allclose(y, model(x), atol=1e-6)
 
 
 def test_weights_can_be_chosen():

@@ -62,6 +62,9 @@ class Graph:
     initializers: dict[str, Any]
     captures: set[str]  # Names that it takes from enclosing graphs.
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
+        return self  # Once loaded it doesn't change, so copies of a model can share it.
+
     def all_nodes(self) -> Iterator[Node]:
         """Its nodes, and those of its branches and loop bodies."""
         for node in self.nodes:

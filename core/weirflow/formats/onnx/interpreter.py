@@ -42,6 +42,11 @@ def run_graph(graph: Graph, given: Mapping[str, Any]) -> list[Any]:
     return [plain(value) for value in _walk(graph, given)]
 
 
+def node_name(name: str) -> str:
+    """An ONNX name, which may be any text, as one that our graphs take."""
+    return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "node"
+
+
 def _walk(graph: Graph, given: Mapping[str, Any]) -> list[Any]:
     values = {**graph.initializers, **given, "": None}
     for node in graph.nodes:
@@ -67,7 +72,7 @@ def _run_node(node: Node, inputs: list[Any], values: Mapping[str, Any]) -> Seque
     is_pure = node.translator and not node.translator.random and not node.subgraphs
     if is_pure and all(map(is_constant, inputs)):
         return _fold(node, inputs)
-    with wf.name_scope(re.sub(r"\W+", "_", node.name, flags=re.ASCII).strip("_") or node.op):
+    with wf.name_scope(node_name(node.name)):
         return [_settled(result) for result in _translate(node, inputs, values)]
 
 

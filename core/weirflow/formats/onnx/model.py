@@ -13,7 +13,7 @@ import weirflow as wf
 from weirflow.formats.errors import InvalidGraphError
 from weirflow.formats.onnx.files import parse_model
 from weirflow.formats.onnx.graphs import Graph, Port
-from weirflow.formats.onnx.interpreter import run_graph
+from weirflow.formats.onnx.interpreter import node_name, run_graph
 from weirflow.formats.onnx.static import NotStaticError, folding
 from weirflow.formats.onnx.weights import Trainable, lay_out_filters, take_variables
 from weirflow.frontend.function.arguments import Arguments
@@ -83,7 +83,9 @@ class Model(Module):
 
     def get_concrete_function(self, *specs: Any) -> ConcreteFunction:
         """The model's graph for these TensorSpecs, or else for the shapes that it declares."""
-        declared = (wf.TensorSpec(port.dims, port.dtype or wf.float32) for port in self.inputs)
+        declared = (
+            wf.TensorSpec(x.dims, x.dtype or wf.float32, node_name(x.name)) for x in self.inputs
+        )
         return self._function.get_concrete_function(*(specs or declared))
 
     def _saved_children(self) -> dict[str, Any]:

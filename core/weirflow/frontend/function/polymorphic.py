@@ -239,7 +239,7 @@ class Function(shortcuts.Shortcuts):
         import copy
 
         options = self.input_signature, self._autograph, self._reduce_retracing
-        return Function(copy.deepcopy(self._function, memo), *options)
+        return type(self)(copy.deepcopy(self._function, memo), *options)
 
     def __repr__(self) -> str:
         return f"<wf.function {self.name}>"
