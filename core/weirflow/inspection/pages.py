@@ -18,7 +18,7 @@ from weirflow.frontend.session_options import ConfigProto
 from weirflow.inspection.outlines import Times, outline
 from weirflow.ir import graph as ir
 from weirflow.ir.errors import OpError
-from weirflow.lowering.pipeline import prepare_graph
+from weirflow.lowering.pipeline import may_span_devices, prepare_graph
 from weirflow.lowering.settings import current_settings
 from weirflow.lowering.specialise import State
 
@@ -119,7 +119,9 @@ def _optimised(find: Callable[[], tuple[ir.Graph, State]]) -> dict[str, Any]:
         graph = prepare_graph(source, source.outputs, None, state, settings)
     except (OpError, TypeError, ValueError) as error:
         return {"title": _AFTER, "note": f"The graph cannot be compiled. {error}"}
-    return _view(_AFTER, graph, {}, "" if settings.optimize else "The optimiser is switched off.")
+    note = "Drawn as if on one device. A run optimises each device's part alone."
+    note = note if may_span_devices(source) else ""
+    return _view(_AFTER, graph, {}, note if settings.optimize else "The optimiser is switched off.")
 
 
 def _profiled(source: Graph, profile: Profile) -> dict[str, Any]:
@@ -140,4 +142,8 @@ def _profiled(source: Graph, profile: Profile) -> dict[str, Any]:
             times[site.owner][site.name, site.op] = site.probe.calls, site.probe.nanoseconds
     dearest = max(times, key=lambda probes: sum(time for _, time in times[probes].values()))
     note = f"It ran in {len(times)} forms; this one took longest." if len(times) > 1 else ""
-    return _view(_AFTER, dearest.graph, times[dearest], note) | {"isProfiled": True}
+    title = _AFTER
+    if dearest.graph is source:
+        title = "With times"
+        note += " It ran on several devices, so it is drawn as written. Fused nodes show no time."
+    return _view(title, dearest.graph, times[dearest], note.strip()) | {"isProfiled": True}

@@ -7,18 +7,41 @@ asynchronous slices, on tracks named after their loop's frame.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from weirflow.devices.names import place_of
 from weirflow.inspection.probes import MOST_EVENTS, Recording, Site
 
-# The probe's number, the thread, start and end in nanoseconds, and each enclosing loop's iteration.
-Call: TypeAlias = tuple[int, int, int, int, tuple[int, ...]]
 Event: TypeAlias = dict[str, Any]
 
 _HOST = "CPU:0"
 
 
-def chrome_trace(recording: Recording, calls: Sequence[Call], start: int) -> dict[str, Any]:
+class Call(NamedTuple):
+    site: Site
+    thread: int
+    start: int
+    end: int
+    iterations: tuple[int, ...]
+
+
+def _in_order(recording: Recording, timeline: Sequence[Any]) -> Iterator[Call]:
+    """A plan that is one node of a larger graph does not know the loops around that node."""
+    plans: dict[int, Call] = {}  # The latest such node on each thread.
+    for number, *fields in sorted(timeline, key=lambda event: (event[2], -event[3])):
+        call = Call(recording.sites[number], *fields)
+        plan = plans.get(call.thread)
+        if plan and plan.site.owner is call.site.owner and call.end <= plan.end:
+            site = call.site._replace(loops=plan.site.loops + call.site.loops)
+            call = call._replace(site=site, iterations=plan.iterations + call.iterations)
+        elif call.site.op in ("_Plan", "_StatefulPlan"):
+            plans[call.thread] = call
+        yield call
+
+
+def chrome_trace(recording: Recording, timeline: Sequence[Any], start: int) -> dict[str, Any]:
+    """`timeline` is what `Timeline.close` gave."""
+    calls = list(_in_order(recording, timeline))
     writer, dropped = _Writer(recording, start), recording.timeline.dropped
     events = [*writer.runs(), *writer.calls(calls), *writer.iterations(calls)]
     if dropped:
@@ -26,7 +49,7 @@ def chrome_trace(recording: Recording, calls: Sequence[Call], start: int) -> dic
             f"{dropped:,} calls are left out: the trace keeps the first {recording.calls_each:,} "
             f"of each node, and {MOST_EVENTS:,} in all"
         )
-        last = max([call[3] for call in calls], default=start)
+        last = max([call.end for call in calls], default=start)
         events.append({"ph": "i", "s": "g", "name": note, "pid": 1, "ts": writer.time(last)})
     return {
         "traceEvents": [*writer.names(), *sorted(events, key=lambda event: event["ts"])],
@@ -36,8 +59,7 @@ def chrome_trace(recording: Recording, calls: Sequence[Call], start: int) -> dic
 
 
 def _device(site: Site) -> str:
-    name = site.device.replace("device:", "").strip("/").removesuffix(":*")
-    return _HOST if name in ("", "CPU") else name
+    return f"CPU:{place_of(site.device).cpu or 0}"
 
 
 class _Writer:
@@ -71,8 +93,7 @@ class _Writer:
             yield self._slice(owner.name, _HOST, thread, start, end) | {"cat": "run"}
 
     def calls(self, calls: Sequence[Call]) -> Iterator[Event]:
-        for number, thread, start, end, iterations in calls:
-            site = self._recording.sites[number]
+        for site, thread, start, end, iterations in calls:
             details: dict[str, Any] = {"line": str(site.origin or "unknown")}
             if site.owner:
                 details["node"] = site.name
@@ -87,11 +108,10 @@ class _Writer:
         pending = sorted(self._recording.runs, key=lambda run: -run.start)
         latest: dict[Any, int] = {}  # When each executable last started: on a thread, and on any.
         spans: dict[Any, list[Any]] = {}
-        for number, thread, start, end, iterations in sorted(calls, key=lambda call: call[2]):
+        for site, thread, start, end, iterations in calls:
             while pending and pending[-1].start <= start:
                 run = pending.pop()
                 latest[run.owner, run.thread] = latest[run.owner] = run.start
-            site = self._recording.sites[number]
             began = latest.get((site.owner, thread)) or latest.get(site.owner)
             for depth in range(1, len(iterations) + 1):
                 key = began, _device(site), site.loops[:depth], iterations[:depth]
