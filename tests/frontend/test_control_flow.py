@@ -212,3 +212,11 @@ def test_deep_nesting(executor, form):
         return wf.while_loop(lambda y: y < 1, lambda y: [nested(y, depth - 1)], [x])[0]
 
     assert wf.function(nested, autograph=False)(wf.constant(0), 50) == 1
+
+
+def test_a_case_with_hundreds_of_arms(ways):
+    def first_above(x):
+        return wf.case([(x < k, lambda k=k: wf.constant(k)) for k in range(300)], lambda: -x)
+
+    for run in ways(first_above):
+        assert [run(wf.constant(x)) for x in (-5, 250, 400)] == [0, 251, -400]

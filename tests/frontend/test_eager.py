@@ -111,3 +111,8 @@ def test_tensors_have_a_length_and_unpack():
 def test_raw_ops_take_keywords_and_name_their_outputs():
     result = wf.raw_ops.TopKV2(input=[1, 3, 2], k=1)
     assert (result.values[0], result.indices[0]) == (3, 1)
+
+
+def test_integers_beyond_int64():
+    assert wf.constant([2**64 - 1, 0], wf.uint64).numpy().tolist() == [2**64 - 1, 0]
+    assert wf.constant(2.0, wf.float64) * 10**30 == 2e30

@@ -112,3 +112,26 @@ def test_gradients_pass_through_eager_writes_reads_and_overwrites():
         array = wf.TensorArray(wf.float32, 2).unstack(x).write(0, x[1] * 3.0)
         y = wf.reduce_sum(array.write(1, array.read(1) ** 2).stack())
     np.testing.assert_array_equal(tape.gradient(y, x), [0, 7])
+
+
+def test_a_look_that_is_not_recorded_does_not_cut_the_gradient():
+    x = wf.constant(2.0)
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        array = wf.TensorArray(wf.float32, 1).write(0, x)
+        with tape.stop_recording():
+            array.stack()
+        y = array.stack()
+    assert tape.gradient(y, x) == 1
+
+
+def test_an_eager_loop_does_not_copy_its_arrays():
+    rows = wf.TensorArray(wf.float32, 1000).unstack(wf.ones([1000, 256]))
+    allocator.reset_peak()
+    _, rows = wf.while_loop(
+        lambda i, _: i < 5, lambda i, a: (i + 1, a.write(i, -a.read(i))), (0, rows)
+    )
+    assert allocator.peak_bytes() - allocator.live_bytes() < 100_000
+    assert rows.stack()[3:6, 0].numpy().tolist() == [-1, -1, 1]
+    with pytest.raises(TypeError, match="`a` must stay a TensorArray"):
+        wf.while_loop(lambda i, a: True, lambda i, a: (i, i), (0, rows))

@@ -1,4 +1,4 @@
-"""`map_fn`, `scan`, `foldl`, `foldr` and `case`, written with `while_loop` and `cond`."""
+"""`map_fn`, `scan`, `foldl`, `foldr` and `case`, written with loops and branches."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from weirflow.frontend import nest
-from weirflow.frontend.cond import cond
+from weirflow.frontend.cond import as_predicate, switch_case
 from weirflow.frontend.conversion import constant, convert_to_tensor
 from weirflow.frontend.scopes import control_dependencies, name_scope
 from weirflow.frontend.tensor_array import TensorArray
@@ -258,9 +258,10 @@ def case(
             if default is None:
                 message = "No predicate of case is true, and it has no default."
                 tests[0] = _checked(tests[0], held >= 1, message)
-        chosen = default or pairs.pop()[1]
-        for test, (_, fn) in reversed(list(zip(tests, pairs, strict=False))):
-            chosen = functools.partial(cond, test, fn, chosen)
-        result = chosen()
+        # One branch with many arms, since conds within conds would soon be too deep for Python.
+        first = convert_to_tensor(len(tests))
+        for index, test in reversed(list(enumerate(tests))):
+            first = ops.SelectV2(as_predicate(test, "A predicate of case"), index, first)
+        result = switch_case(first, [fn for _, fn in pairs] + [default] * (default is not None))
         is_single = type(result) in (list, tuple) and len(result) == 1
         return result[0] if is_single and not strict else result

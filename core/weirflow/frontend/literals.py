@@ -24,6 +24,8 @@ def from_literal(
         natural = dtypes.float32 if type(value) is float else dtypes.int32
         if (tensor := values.from_scalar(value, dtype or hint or natural)) is not None:
             return tensor
+        if (wanted := dtype or hint) and wanted.is_floating:
+            value = float(value)  # An integer need not fit in 64 bits then.
     array, is_typed = _as_array(value)
     if dtype is None and hint is not None:
         try:
@@ -51,6 +53,10 @@ def _as_array(value: Any) -> tuple[np.ndarray, bool]:
         ) from None
     if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
         array = np.array(value, object)  # NumPy's own strings lose trailing zero bytes.
+    if array.dtype == np.float64 and type(value) in (list, tuple) and (array >= 2.0**63).any():
+        whole = np.array(value, object)  # NumPy makes floats of an int64 beside a uint64.
+        if all(type(item) is int and item >= 0 for item in whole.flat):
+            array = whole.astype(np.uint64)
     if array.dtype.kind == "O":
         return _from_objects(array, value), True
     while isinstance(value, list | tuple) and value:

@@ -114,16 +114,15 @@ class TensorArray:
     @property
     def flow(self) -> Tensor:
         """The array as a list tensor."""
-        if self._writes is not None:
-            indices, items = zip(*self._writes.items().items(), strict=True)
-            indices = np.array(indices, np.int32)
-            written = ops._ListAssemble(self._size, indices, items)
-            if self._list._kind.element is not None:
-                written = ops.TensorListAdd(ops._ListErase(self._list, indices), written)
-            if not executing_eagerly():
-                return written
-            self._list, self._writes = written, None
-        return self._list
+        if self._writes is None:
+            return self._list
+        # It is put together anew each time, for the tapes that are recording then.
+        indices, items = zip(*self._writes.items().items(), strict=True)
+        indices = np.array(indices, np.int32)
+        written = ops._ListAssemble(self._size, indices, items)
+        if self._list._kind.element is None:
+            return written
+        return ops.TensorListAdd(ops._ListErase(self._list, indices), written)
 
     def _with_list(self, flow: Tensor) -> TensorArray:
         array = copy.copy(self)

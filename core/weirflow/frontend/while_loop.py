@@ -137,14 +137,14 @@ class _Checker:
         return state
 
 
-def _labels(body: Callable[..., Any], loop_vars: Sequence[Any]) -> list[str]:
+def _labels(body: Callable[..., Any], loop_vars: Sequence[Any], expands: bool) -> list[str]:
     """Each flat variable as the body's parameters spell it."""
     code = getattr(body, "__code__", None)
     names = code.co_varnames[hasattr(body, "__self__") : code.co_argcount] if code else ()
     return [
         (names[index] if index < len(names) else f"loop_vars[{index}]") + path
         for index, variable in enumerate(loop_vars)
-        for path, _ in nest.flatten_with_paths(variable, expand_composites=True)
+        for path, _ in nest.flatten_with_paths(variable, expand_composites=expands)
     ]
 
 
@@ -195,9 +195,11 @@ def while_loop(
         add_loop = functools.partial(checkpointed_while, checked_count(checkpoints))
     is_sequence = isinstance(loop_vars, list | tuple)
     variables = list(loop_vars) if is_sequence else [loop_vars]
-    leaves = nest.flatten(variables, expand_composites=True)
-    carried = [index for index, leaf in enumerate(leaves) if leaf is not None]
-    labels = _labels(body, variables)
+    # A plain eager loop passes tensor arrays on whole, in `leaves`: taking one apart copies it.
+    expands = not (executing_eagerly() and back_prop and shape_invariants is checkpoints is None)
+    leaves = nest.flatten(variables, expands)
+    carried = [i for i, x in enumerate(leaves) if x is not None and not hasattr(x, "_decompose")]
+    labels = _labels(body, variables, expands)
     invariants: list[Dims] = [None] * len(leaves)
     if shape_invariants is not None:
         is_bare = isinstance(shape_invariants, TensorShape | TensorSpec) or not is_sequence
@@ -208,18 +210,24 @@ def while_loop(
 
     def unflatten(state: Sequence[Tensor]) -> list[Any]:
         found = dict(zip(carried, state, strict=True))
-        flat = [found.get(index) for index in range(len(leaves))]
-        return nest.pack_sequence_as(variables, flat, expand_composites=True)
+        flat = [found.get(index, leaf) for index, leaf in enumerate(leaves)]
+        return nest.pack_sequence_as(variables, flat, expands)
 
     def flat_cond(index: Tensor, *state: Tensor) -> Tensor:
         going = as_predicate(cond(*unflatten(state)), "The condition of while_loop")
         return going if limit is None else going & (index < limit)
 
     def flat_body(index: Tensor, *state: Tensor) -> list[Any]:
-        flat = _flat_result(body(*unflatten(state)), variables)
+        flat = _flat_result(body(*unflatten(state)), variables, expands)
         for label, before, after in zip(labels, leaves, flat, strict=True):
             if (before is None) != (after is None):
                 raise TypeError(f"while_loop{at(user_line())}: `{label}` is None only at times.")
+            if hasattr(before, "_decompose") and type(after) is not type(before):
+                raise TypeError(
+                    f"while_loop{at(user_line())}: `{label}` must stay a {type(before).__name__}."
+                )
+        if not expands:
+            leaves[:] = flat
         return [flat[i] for i in carried]
 
     final, _ = add_loop(
@@ -244,17 +252,17 @@ def _as_limit(maximum_iterations: Any) -> Tensor:
     return limit if limit.dtype is dtypes.int64 else ops.Cast(limit, DstT=dtypes.int64)
 
 
-def _flat_result(result: Any, variables: list[Any]) -> list[Any]:
+def _flat_result(result: Any, variables: list[Any], expands: bool) -> list[Any]:
     """The leaves of what the body returned. A single variable need not be in a list."""
     readings = [list(result)] if isinstance(result, list | tuple) else []
     readings += [[result]] if len(variables) == 1 or not readings else []
     for reading in readings:
         try:
-            nest.assert_same_structure(variables, reading, False, expand_composites=True)
+            nest.assert_same_structure(variables, reading, False, expands)
         except (TypeError, ValueError) as error:
             fault = error
         else:
-            return nest.flatten(reading, expand_composites=True)
+            return nest.flatten(reading, expands)
     raise type(fault)(
         f"while_loop{at(user_line())}: the body must return the structure of `loop_vars`.\n{fault}"
     )
