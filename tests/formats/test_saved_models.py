@@ -68,7 +68,7 @@ PROGRAMS = {
     "recomputed": lambda x, w: wf.recompute_grad(lambda x: wf.tanh(random(x, w)))(x),
     "vectorised": lambda x, w: wf.vectorized_map(lambda x: loop(x[None], w)[0], x),
     "switch": lambda x, w: wf.switch_case(
-        wf.size(x), [lambda: x, lambda: x * w, lambda: x**w] + [lambda: -x * w]
+        wf.size(x), [lambda: x, lambda: x * w, lambda: x**w, lambda: -x * w]
     ),
     "attribute": lambda x, w: wf.nn.leaky_relu(x * w, alpha=0.1),
 }

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -94,6 +95,15 @@ def test_resumed_training_goes_on_exactly(wrap):
         "ckpt-5.safetensors",
         "ckpt-6.safetensors",
     ]
+
+
+def test_a_root_waits_for_its_variables_though_the_checkpoint_is_gone():
+    first, second = wf.Module(), wf.Module()
+    first.late = wf.Variable(5)
+    Checkpoint(second).read(Checkpoint(first).write("c"))
+    gc.collect()
+    second.late = wf.Variable(0)
+    assert int(second.late) == 5
 
 
 def test_another_seed_keeps_its_own_random_numbers():

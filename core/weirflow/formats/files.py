@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import re
 import stat
@@ -74,7 +75,7 @@ def remove_stale_scratch(folder: str) -> None:
                     os.unlink(path)
 
 
-def open_regular(path: str) -> BinaryIO:
+def open_regular(path: str) -> io.BufferedReader:
     """Open a file for reading, unless it is a pipe or a device, which might never end."""
     if not os.path.isfile(path):
         problem = "it is not a regular file" if os.path.exists(path) else "it is missing"

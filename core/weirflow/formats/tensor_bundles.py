@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -92,9 +93,7 @@ class TensorBundle:
             self._entries = {key.decode(): x for key, x in entries.items() if key[:1] != b"\0"}
             self._parts = {key: x for key, x in entries.items() if key[:1] == b"\0"}
             spans = sorted((x.shard_id, x.offset, x.size) for x in entries.values() if x.size)
-            if any(
-                a[0] == b[0] and a[1] + a[2] > b[1] for a, b in zip(spans, spans[1:], strict=False)
-            ):
+            if any(a[0] == b[0] and a[1] + a[2] > b[1] for a, b in itertools.pairwise(spans)):
                 raise ValueError("its tensors overlap")
 
     def names(self) -> list[str]:

@@ -66,6 +66,7 @@ class Variable(Operand):
     a session's graph, `initializer` must be run first.
     """
 
+    trainable: bool
     handle: Tensor = _AwaitedHandle()  # type: ignore[assignment]
 
     def __init__(

@@ -116,7 +116,8 @@ class Checkpoint(Namespace):
         if save_path is None:
             return LoadStatus(self, None)
         reader = CheckpointReader(save_path)
-        return LoadStatus(self, Restoration(self, reader), reader.random)
+        roots = [x for x in (self, vars(self)["_root"]) if x is not None]
+        return LoadStatus(self, Restoration(roots, reader), reader.random)
 
     read = restore
 
@@ -164,21 +165,25 @@ class CheckpointManager:
         counter = self._step_counter
         return None if counter is None else int(value_of(counter, _session(None)))
 
+    def _is_due(self, step: int | None, check_interval: bool) -> bool:
+        if self.checkpoint_interval is None or step is None or self._last_step is None:
+            return True
+        is_early = check_interval and step < self._last_step + self.checkpoint_interval
+        return step != self._last_step and not is_early
+
     def save(
         self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None
     ) -> str | None:
         """Save, delete the oldest if there are too many, and return the path."""
-        step, interval = self._step(), self.checkpoint_interval
-        if interval is not None and step is not None and self._last_step is not None:
-            if step == self._last_step or (check_interval and step < self._last_step + interval):
-                return None
+        if not self._is_due(step := self._step(), check_interval):
+            return None
         path = self.checkpoint._write_numbered(self._prefix, checkpoint_number, options)
         self._kept.add(path)
         self._last_step = step
         return path
 
     def restore_or_initialize(self) -> str | None:
-        """Restore the latest checkpoint and return its path or, if there is none, call `init_fn`."""
+        """Restore the latest checkpoint and return its path. If there is none, call `init_fn`."""
         if (path := self.latest_checkpoint) is not None:
             self.checkpoint.restore(path)
             self._last_step = self._step()

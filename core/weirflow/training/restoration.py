@@ -21,9 +21,10 @@ class Restoration:
     this object alive, and each new variable calls `look_again` before it is used.
     """
 
-    def __init__(self, root: Any, reader: CheckpointReader) -> None:
+    def __init__(self, roots: list[Module], reader: CheckpointReader) -> None:
+        """Each of `roots` is matched with the saved root. The first reaches all variables."""
         self.path = reader.path
-        self._objects = reader.objects or _by_name(root, reader)
+        self._objects = reader.objects or _by_name(roots[0], reader)
         self.unused = {key: reader._value(key) for key in self._objects if isinstance(key, str)}
         self.restored: dict[int, Variable] = {}
         self.for_session: list[Any] = []  # A graph's variables, with their values.
@@ -33,7 +34,7 @@ class Restoration:
                 self._parents[child].append(number)
         self._open: list[tuple[Any, int]] = []  # Objects that lack children which were saved.
         self._is_looking = False
-        self._match([(root, 0)], is_first=True)
+        self._match([(root, 0) for root in roots], is_first=True)
         restore_random_state(reader.random)
 
     def __reduce__(self) -> tuple[Any, ...]:

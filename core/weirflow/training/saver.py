@@ -129,7 +129,7 @@ def _by_name(var_list: Any) -> dict[str, Variable]:
     for key, variable in var_list.items() if is_named else enumerate(var_list):
         if not isinstance(variable, Variable):
             raise TypeError(f"A Saver saves variables, not {variable!r}.")
-        name = key if is_named else variable.name.removesuffix(":0")
+        name = str(key) if is_named else variable.name.removesuffix(":0")
         if named.setdefault(name, variable) is not variable:
             raise ValueError(f"Two variables are named {name!r}. Give var_list as a dict by name.")
     return named

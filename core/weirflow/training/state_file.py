@@ -50,7 +50,7 @@ def get_checkpoint_state(
     try:
         for line in filter(bytes.strip, lines):
             key, text, number = _LINE.fullmatch(line).groups()  # type: ignore[union-attr]
-            fields.setdefault(key, []).append(number or codecs.escape_decode(text)[0])  # type: ignore[arg-type]
+            fields.setdefault(key, []).append(number or codecs.escape_decode(text)[0])
         names = [
             fields[b"model_checkpoint_path"][0],
             *fields.get(b"all_model_checkpoint_paths", ()),

@@ -65,8 +65,12 @@ class GraphWriter:
         for node in live_nodes(graph, graph.outputs):
             if node not in numbers:
                 own = node.inputs[: _own_input_count(node)]
-                written = {"op": node.type, "name": node.name, "inputs": [refer(x) for x in own]}
-                written["attrs"] = self._attrs(node, numbers)
+                written: dict[str, Any] = {
+                    "op": node.type,
+                    "name": node.name,
+                    "inputs": [refer(x) for x in own],
+                    "attrs": self._attrs(node, numbers),
+                }
                 if node.control_inputs:
                     written["after"] = [numbers[control] for control in node.control_inputs]
                 nodes.append(written)

@@ -92,10 +92,10 @@ class _Reader(ObjectBuilder):
         return Trace(arguments, specs, lambda inputs: packed(results, call(inputs)))
 
     def _signature(self, key: str, trace: int, inputs: list[str], outputs: list[str]) -> Signature:
-        specs = dict(zip(inputs, self._trace(trace).inputs, strict=True))
+        specs: dict[str, Any] = dict(zip(inputs, self._trace(trace).inputs, strict=True))
         return Signature(
             key, specs, lambda xs: dict(zip(outputs, self._call(trace, xs), strict=True))
-        )  # type: ignore[arg-type]
+        )
 
 
 def _check_ops(packages: dict[str, str], folder: str) -> None:

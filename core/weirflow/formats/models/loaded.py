@@ -21,7 +21,7 @@ from weirflow.ir.tensor import Tensor
 from weirflow.runtime.variables import new_handle
 
 MAX_LIST_GAPS = 1 << 16  # Items of a list that were not saved, before one that was.
-_KEYWORDS = inspect.Signature([inspect.Parameter("inputs", inspect.Parameter.VAR_KEYWORD)])
+_IN_ORDER = inspect.Signature([inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)])
 
 
 class Asset:
@@ -193,8 +193,10 @@ class Signature:
         self, name: str, inputs: Mapping[str, TensorSpec], call: Callable[[list[Tensor]], Any]
     ) -> None:
         self._inputs = {key: TensorSpec.from_spec(spec, key) for key, spec in inputs.items()}
-        trace = Trace({"inputs": self._inputs}, list(self._inputs.values()), call)
-        self._concrete = trace.concrete(name, _KEYWORDS)
+        specs = tuple(self._inputs.values())
+        trace = Trace({"inputs": specs}, specs, call)
+        self._function = LoadedFunction(name, _IN_ORDER, [trace], False)
+        (self._concrete,) = self._function.concrete_functions
         self.structured_input_signature = (), dict(self._inputs)
         self.structured_outputs = self._concrete.structured_outputs
         if isinstance(self.structured_outputs, dict):
@@ -208,7 +210,11 @@ class Signature:
                 f"The signature `{self._concrete.name}` takes the inputs {names}, but got "
                 f"{len(args)} by position and {list(kwargs)} by name."
             )
-        return self._concrete(**dict(zip(names, args, strict=False)), **kwargs)
+        values = [*args, *[kwargs[name] for name in names[len(args) :]]]
+        for index, name in enumerate(names):
+            if not isinstance(values[index], Tensor):
+                values[index] = conform(values[index], self._inputs[name], name)
+        return self._function(*values)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_concrete"), name)
@@ -244,7 +250,7 @@ class ObjectBuilder:
         return value
 
     def container(self, number: int, form: str, children: Mapping[str, int]) -> Any:
-        """An object, dict, list or tuple. It is known before its children, which may refer to it."""
+        """An object, dict, list or tuple. It is known first, since children may refer to it."""
         made: Any = {"object": LoadedObject, "dict": dict, "list": list, "tuple": list}[form]()
         self._made[number] = made
         values = {name: self.get(child, name) for name, child in children.items()}

@@ -164,8 +164,8 @@ class _Writer:
             }
         if is_whole:
             raise UnsavableError(
-                f"Cannot save the variable {value.name!r}, which has no value yet. Call the function "
-                "that makes it first."
+                f"Cannot save the variable {value.name!r}, which has no value yet. Call the "
+                "function that makes it first."
             )
         return written
 
@@ -214,9 +214,9 @@ class _Writer:
             raise UnsavableError(
                 f"The signature {key!r} must return tensors, or a flat dict of them."
             )
-        inputs = [tensor.op.name for tensor in concrete.inputs]
+        inputs = [tensor.op.name for tensor in concrete.graph.inputs]
         if isinstance(function, Signature):
-            inputs = sorted(function.structured_input_signature[1])
+            inputs = list(function.structured_input_signature[1])
         return {"trace": self._trace(concrete, concrete.name), "inputs": inputs, "outputs": outputs}
 
 

@@ -16,7 +16,7 @@ from weirflow.ir.specs import Kind, TensorSpec
 from weirflow.transforms.cotangents import IndexedSlices
 
 _BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
-_PARAMETER_KINDS = {kind.name.lower(): kind for kind in type(inspect.Parameter.KEYWORD_ONLY)}
+_PARAMETER_KINDS = {kind.name.lower(): kind for kind in inspect._ParameterKind}
 
 
 class UnsavableError(ValueError):
@@ -101,7 +101,7 @@ def read_structure(saved: Any) -> Any:
 def record(name: str, fields: list[str], values: list[Any]) -> Any:
     """A named tuple, in place of one whose class is not at hand."""
     name = name if name.isidentifier() else "Record"
-    return collections.namedtuple(name, fields, rename=True)(*values)  # type: ignore[misc]
+    return collections.namedtuple(name, fields, rename=True)(*values)
 
 
 def write_parameters(signature: inspect.Signature) -> list[Any]:

@@ -47,7 +47,8 @@ def variable_defs(meta_graph: Any, collection: str) -> list[Any]:
 def load_session_model(folder: str, meta_graph: Any, bundle: TensorBundle | None) -> Any:
     """An object with `signatures` and `variables`."""
     trainable = {x.variable_name for x in variable_defs(meta_graph, "trainable_variables")}
-    root, given = LoadedObject(), {}
+    root = LoadedObject()
+    given: dict[str, Variable | Tensor] = {}  # By the name of the node that each replaces.
     vars(root)["variables"] = variables = []
     for node in meta_graph.graph_def.node:
         if node.op in VARIABLE_OPS and bundle is not None and node.name in bundle:

@@ -14,7 +14,13 @@ from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
 
 
-class Variable(variables.Variable):
+class _AnyVariable(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        """Every variable counts as a `compat.v1.Variable`, whoever made it."""
+        return type.__instancecheck__(variables.Variable if cls is Variable else cls, instance)
+
+
+class Variable(variables.Variable, metaclass=_AnyVariable):
     """A variable that goes into the given `collections` in place of GLOBAL_VARIABLES."""
 
     def __init__(

@@ -223,7 +223,8 @@ def get_local_variable(name: str, *args: Any, **kwargs: Any) -> Any:
     """`get_variable` for one that is neither trained nor saved."""
     given = inspect.signature(get_variable).bind(name, *args, **kwargs).arguments
     keys = [*(given.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(**given | {"trainable": False, "collections": keys})
+    given.update(trainable=False, collections=keys)
+    return get_variable(**given)
 
 
 def _find_or_make(
