@@ -7,6 +7,7 @@ compiled once for each instruction set. WEIRFLOW_DEBUG=1 adds bounds checks and 
 
 from __future__ import annotations
 
+import compileall
 import os
 import platform
 import subprocess
@@ -105,6 +106,14 @@ def cython_modules() -> list[Extension]:
 
 class BuildExtensions(build_ext):
     """Compiles only the objects that are out of date, all of them in parallel."""
+
+    def run(self) -> None:
+        super().run()
+        # pip compiles the bytecode of a wheel, but not of a checkout, which then starts slowly
+        # wherever Python may not write it.
+        if self.inplace or self.editable_mode:
+            for root in ROOTS:
+                compileall.compile_dir(root, quiet=2)
 
     def build_extensions(self) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -163,7 +163,7 @@ def test_a_result_that_is_no_tensor_is_named():
         wf.function(lambda: {"a": object()})()
 
 
-def test_tracebacks_hold_only_the_users_frames():
+def test_tracebacks_hold_only_the_call_and_the_users_frames():
     def f(x):
         if x > 0:
             x = x + wf.ones([2]) + wf.ones([3])
@@ -171,7 +171,8 @@ def test_tracebacks_hold_only_the_users_frames():
 
     with pytest.raises(ValueError) as caught:
         wf.function(f)(wf.constant(1.0))
-    frames = traceback.extract_tb(caught.tb)
+    caller, way_in, *frames = traceback.extract_tb(caught.tb)
+    assert caller.filename == __file__ and way_in.name.endswith("__call__")
     assert {frame.filename for frame in frames} == {__file__}
     assert (frames[-1].name, frames[-1].line) == ("f", "x = x + wf.ones([2]) + wf.ones([3])")
 
