@@ -100,7 +100,7 @@ class Model(Module):
     def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments by name, converted and checked."""
         if len(args) == 1 and isinstance(args[0], Mapping):
-            args, named = (), {**args[0], **named}
+            return self._feeds((), {**args[0], **named})
         names = [port.name for port in self.inputs]
         given = dict(zip(names, args, strict=False))
         absent = {port.name: None for port in self.inputs if port.is_optional}
