@@ -31,7 +31,9 @@ def scattered(program):
         new = dataclasses.replace(old, operands=tuple(map(expression, old.operands)))
         if not old.operands or chance.random() > density:
             return new
-        return Expression(old.kind, f"on({chance.choice([*DEVICES, None])!r}, lambda: {{}})", (new,))
+        return Expression(
+            old.kind, f"on({chance.choice([*DEVICES, None])!r}, lambda: {{}})", (new,)
+        )
 
     def block(statements):
         return tuple(

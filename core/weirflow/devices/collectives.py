@@ -92,7 +92,9 @@ def _collective(build: Callable[[Tensor, Any], Tensor], option: Any, value: Any,
     return nest.pack_sequence_as(value, results)
 
 
-def _built(build: Callable[..., Tensor], option: Any, tensors: list[Any], name: str) -> list[Tensor]:
+def _built(
+    build: Callable[..., Tensor], option: Any, tensors: list[Any], name: str
+) -> list[Tensor]:
     with get_default_graph().device(None):  # Every task takes part.
         return [ops.Identity(build(x, option), name=name) for x in tensors]
 

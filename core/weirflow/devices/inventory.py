@@ -72,7 +72,9 @@ def set_logical_device_configuration(
     """Make several logical devices of the CPU. They share its memory and the thread pool."""
     _check_physical(device)
     if not logical_devices or any(each != LogicalDeviceConfiguration() for each in logical_devices):
-        raise ValueError("A CPU takes one or more of LogicalDeviceConfiguration(), with no options.")
+        raise ValueError(
+            "A CPU takes one or more of LogicalDeviceConfiguration(), with no options."
+        )
     _Chosen.cpus = list(logical_devices)
 
 

@@ -91,7 +91,9 @@ class Link:
             self.pause(waited)
         if self.suspects:
             sys.stdout.flush()
-            print(f"Ending the job: task {min(self.suspects)} is silent.", file=sys.stderr, flush=True)
+            print(
+                f"Ending the job: task {min(self.suspects)} is silent.", file=sys.stderr, flush=True
+            )
             self._world.Abort(1)
 
 

@@ -23,7 +23,9 @@ class _Copier:
             tensor = self._substitutes[tensor]
         return tensor
 
-    def needed(self, tensors: Iterable[SymbolicTensor], nodes: Iterable[Operation]) -> list[Operation]:
+    def needed(
+        self, tensors: Iterable[SymbolicTensor], nodes: Iterable[Operation]
+    ) -> list[Operation]:
         """What these depend on, short of the feeds: in program order where edges allow it."""
         senders: dict[Operation, list[Operation]] = {}
         pending = [*nodes, *self._makers(tensors)]
@@ -40,7 +42,9 @@ class _Copier:
                     ordered.setdefault(pending.pop())
                 else:
                     seen.add(node)
-                    pending += [n for n in senders[node] if n not in seen and n.type != "NextIteration"]
+                    pending += [
+                        n for n in senders[node] if n not in seen and n.type != "NextIteration"
+                    ]
         return list(ordered)
 
     def _makers(self, tensors: Iterable[SymbolicTensor]) -> list[Operation]:
@@ -67,11 +71,17 @@ class _Copier:
         for node in nodes:  # Now that back edges have an end too.
             copy = self.nodes[node]
             copy.inputs = self.taken(node.inputs, target)
-            copy.control_inputs = [self.nodes[c] for c in self._unfed(node.control_inputs) if c in self.nodes]
+            copy.control_inputs = [
+                self.nodes[c] for c in self._unfed(node.control_inputs) if c in self.nodes
+            ]
             if node.subgraphs:
                 inner = [self._nested(graph, target) for graph in node.subgraphs]
                 saved = {self.values[x]: index for x, index in node.attrs["saved"].items()}
-                graphs = {"branches": tuple(inner)} if node.type == "If" else dict(zip(("cond", "body"), inner, strict=True))
+                graphs = (
+                    {"branches": tuple(inner)}
+                    if node.type == "If"
+                    else dict(zip(("cond", "body"), inner, strict=True))
+                )
                 copy.attrs = node.attrs | graphs | {"saved": saved}
             target.append(copy)
 
@@ -118,7 +128,10 @@ def extract(
     targets = copier._unfed(targets)
     nodes = copier.needed(fetches, targets)
     if unfed := [node for node in nodes if node.type == "Placeholder"]:
-        listed = [f"{n.label} ({n.outputs[0].dtype.name}, shape {format_dims(n.outputs[0].dims)})" for n in unfed]
+        listed = [
+            f"{n.label} ({n.outputs[0].dtype.name}, shape {format_dims(n.outputs[0].dims)})"
+            for n in unfed
+        ]
         raise InvalidArgumentError(f"A value must be fed for {', and for '.join(listed)}.")
     copier.copy(nodes, function)
     function.outputs = copier.taken(fetches, function)

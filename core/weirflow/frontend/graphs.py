@@ -112,7 +112,9 @@ class Graph(ir.Graph):
         """The name in the current scope, with a number if it is taken. One that ends in a
         slash is taken as it stands."""
         if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise ValueError(f"{name!r} is not a valid name: it must be text with no space, : or ^.")
+            raise ValueError(
+                f"{name!r} is not a valid name: it must be text with no space, : or ^."
+            )
         return self._claim(name[:-1] if name[-1] == "/" else self._scope + name, mark_as_used)
 
     def _claim(self, name: str, mark_as_used: bool = True) -> str:
@@ -194,7 +196,9 @@ class Graph(ir.Graph):
 
     def get_operation_by_name(self, name: str) -> Operation:
         if ":" in name:
-            raise ValueError(f"{name!r} names a tensor, not a node. Leave out what follows the colon.")
+            raise ValueError(
+                f"{name!r} names a tensor, not a node. Leave out what follows the colon."
+            )
         node = self.root._by_name.get(name)
         if node is None or node.graph is not self:
             raise KeyError(f"The graph has no node named {name!r}.")

@@ -13,8 +13,7 @@ from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
-from weirflow.runtime.dispatch import current
-from weirflow.runtime.dispatch import operators_for
+from weirflow.runtime.dispatch import current, operators_for
 from weirflow.runtime.values import EagerTensor, from_numpy
 
 Binary = Callable[[Any, Any], Any]

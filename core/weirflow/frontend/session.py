@@ -51,7 +51,9 @@ class Session:
         self._config = config or ConfigProto()
         self._config._apply()
         self._variables: dict[str, EagerTensor] = {}
-        self._state = State(Streams(self.graph.seed), self._variable, self._config.device_count.get("CPU"))
+        self._state = State(
+            Streams(self.graph.seed), self._variable, self._config.device_count.get("CPU")
+        )
         self._runners: dict[Any, Runner] = {}
         self._is_closed = False
 

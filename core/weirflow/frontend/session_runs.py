@@ -15,7 +15,12 @@ from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import are_compatible, format_dims, is_known
 from weirflow.ir.specs import Kind
-from weirflow.lowering.pipeline import Executable, compile_function, has_primitives, may_span_devices
+from weirflow.lowering.pipeline import (
+    Executable,
+    compile_function,
+    has_primitives,
+    may_span_devices,
+)
 from weirflow.lowering.settings import current_settings
 from weirflow.lowering.specialise import State
 from weirflow.runtime import values
@@ -33,7 +38,12 @@ class BadFeed(InvalidArgumentError, ValueError, TypeError):
 
 class Runner:
     def __init__(
-        self, graph: Graph, fetches: Sequence[Any], feeds: Sequence[Any], state: State, is_soft: bool
+        self,
+        graph: Graph,
+        fetches: Sequence[Any],
+        feeds: Sequence[Any],
+        state: State,
+        is_soft: bool,
     ) -> None:
         self._source = graph
         self._given, self._state = (list(fetches), list(feeds)), state
@@ -135,7 +145,9 @@ def _numpy_type(tensor: SymbolicTensor, how: str) -> Any:
 
 def _converted(value: Any, tensor: SymbolicTensor) -> EagerTensor:
     if isinstance(value, SymbolicTensor):
-        raise BadFeed(f"The feed for {tensor.name!r} must be a value, not the tensor {value.name!r}.")
+        raise BadFeed(
+            f"The feed for {tensor.name!r} must be a value, not the tensor {value.name!r}."
+        )
     try:
         if tensor.dtype.is_integer and not isinstance(value, np.ndarray | int):
             value = np.asarray(value)  # Lets whole floats through, as arrays do.

@@ -63,7 +63,11 @@ def _check_predicates(graph: Graph) -> None:
         home = node.attrs["cond"] if node.type == "While" else graph
         predicate = home.outputs[0] if node.type == "While" else node.inputs[0]
         if place_of(predicate.op.device).task is None:
-            with working_in(home), home.attributed_to(node.origin), home.device(Place(None, 0).name):
+            with (
+                working_in(home),
+                home.attributed_to(node.origin),
+                home.device(Place(None, 0).name),
+            ):
                 theirs = ops._Exchange([predicate] * task_count(), shape=())[-1]
                 home.targets.append(ops._Agree(predicate, theirs, name=node.name))
 

@@ -105,7 +105,9 @@ class _Region:
         node.control_inputs = tuple(dict.fromkeys(controls))
         return node
 
-    def passed(self, op: Any, x: SymbolicTensor, controls: Iterable[Operation] = (), **attrs: Any) -> SymbolicTensor:
+    def passed(
+        self, op: Any, x: SymbolicTensor, controls: Iterable[Operation] = (), **attrs: Any
+    ) -> SymbolicTensor:
         return self.add(op, [x], [x._kind], controls, T=x.dtype, **attrs).outputs[0]
 
     def switch(
@@ -136,7 +138,9 @@ class _Region:
             if not is_ordered:
                 self.latest = {}
             if node.subgraphs:
-                outputs, done = (self._loop if node.type == "While" else self._branch)(node, controls)
+                outputs, done = (self._loop if node.type == "While" else self._branch)(
+                    node, controls
+                )
                 self.copies[node] = [tensor.op for tensor in done]
             else:
                 chains = self.chains.of(node)
@@ -169,7 +173,10 @@ class _Region:
 
         number = lambda k: self.constant(k, np.int32)  # noqa: E731
         guards = [(test(ops.Equal, selector, number(k)), 1) for k in range(count - 1)]
-        too_low, too_high = test(ops.Less, selector, number(0)), test(ops.Greater, selector, number(count - 2))
+        too_low, too_high = (
+            test(ops.Less, selector, number(0)),
+            test(ops.Greater, selector, number(count - 2)),
+        )
         return [*guards, (test(ops.LogicalOr, too_low, too_high), 1)]
 
     def _branch(self, node: Operation, controls: list[Operation]) -> tuple[list[Any], list[Any]]:

@@ -147,7 +147,9 @@ class Layout:
                 f"{sender.output_frame}, and another is in {node.frame}. Add an Enter or an Exit."
             )
         if sender.role is Role.NEXT_ITERATION and node.role is not Role.MERGE:
-            raise MalformedFrame(f"{source.label} must lead to a Merge, not to {node.source.label}.")
+            raise MalformedFrame(
+                f"{source.label} must lead to a Merge, not to {node.source.label}."
+            )
         sender.edges.append((node, output, position))
         if node.role is not Role.MERGE or output == _CONTROL:
             node.pending += 1

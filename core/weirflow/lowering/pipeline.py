@@ -92,8 +92,8 @@ def compile_function(
     if settings.probes:
         settings.probes.graph = graph
     if settings.executor == "frames" or has_primitives(graph):
-        from weirflow.lowering.frame_layout import FrameExecutor
         from weirflow.lowering.five_primitives import lower_control_flow
+        from weirflow.lowering.frame_layout import FrameExecutor
 
         return FrameExecutor(lower_control_flow(graph))
     from weirflow.lowering.tiers import make_plan

@@ -122,9 +122,9 @@ class _Placer:
             self.places.pop(holder, None)
             for graph in holder.subgraphs:
                 self.follow_inputs(graph)
-        elif home := next(iter(asked), None) or self.places.get(holder):
-            self.places[holder] = home
-        elif home := self._near_inputs(holder):
+        elif (home := next(iter(asked), None) or self.places.get(holder)) or (
+            home := self._near_inputs(holder)
+        ):
             self.places[holder] = home
 
     def _location(self, tensor: SymbolicTensor) -> Place | None:

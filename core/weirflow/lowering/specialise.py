@@ -71,7 +71,11 @@ class Specialise(Replay):
         if node.type == "Const" and node.control_inputs and self.has_primitives:
             return [ops.Identity(node.attrs["value"], name=node.name)]  # It may be dead.
         if node.type in ("Const", "If", "While") or node.type in PRIMITIVES:
-            return self._primitive(node, inputs) if node.type in PRIMITIVES else super().emit(node, inputs)
+            return (
+                self._primitive(node, inputs)
+                if node.type in PRIMITIVES
+                else super().emit(node, inputs)
+            )
         if op._find_kernel(node.attrs) is not None:
             return super().emit(node, inputs)
         if "composite" not in op._rules:
@@ -120,7 +124,10 @@ def specialise(
     walk: type[Specialise] = Specialise,
 ) -> Graph:
     """The graph as a function of inputs of these kinds, with these outputs."""
-    graph, replay = Graph(_function=getattr(source, "name", None) or "run"), walk(state, outputs, source)
+    graph, replay = (
+        Graph(_function=getattr(source, "name", None) or "run"),
+        walk(state, outputs, source),
+    )
     with working_in(graph):
         for x, kind in zip(source.inputs, kinds or [x._kind for x in source.inputs], strict=True):
             graph.add_input(kind, x.op.name).op.device = x.op.device

@@ -67,7 +67,9 @@ def main() -> None:
     print("| --- |" + " ---: |" * (len(columns) + 1))
     for workload in options.workloads or WORKLOADS:
         best = best_times(workload, options)
-        cells = [f"{float(f'{best[name] * 1e3:.3g}'):g}" if name in best else "-" for name in columns]
+        cells = [
+            f"{float(f'{best[name] * 1e3:.3g}'):g}" if name in best else "-" for name in columns
+        ]
         rivals = [best[name] for name in options.peers if name in best]
         leads.append(min(rivals) / best["weirflow"] if rivals and "weirflow" in best else math.nan)
         print(f"| `{workload}` | {' | '.join(cells)} | {leads[-1]:.2f}× |", flush=True)
