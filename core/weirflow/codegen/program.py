@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import struct
+import weakref
+from array import array
 
 import numpy as np
 
@@ -26,6 +28,30 @@ def _storage(node: Scalar) -> Scalar:
 
 def _reads(node: Scalar) -> list[Scalar]:
     return [_storage(x) for x in (node.operands[:1] if node.kind == "require" else node.operands)]
+
+
+class Shortcut:
+    """Where the kernels of an expression look for machine code. They keep it alive."""
+
+    def __init__(self) -> None:
+        self._cell = array("Q", [0])
+        self.address = self._cell.buffer_info()[0]
+        self.code: object = None
+
+    def install(self, address: int, code: object) -> None:
+        """Only once, since some thread may be running the code. `code` owns the address."""
+        assert self.code is None
+        self.code, self._cell[0] = code, address
+
+
+shortcuts: weakref.WeakValueDictionary[Expression, Shortcut] = weakref.WeakValueDictionary()
+
+
+def tile_attributes(expression: Expression, broadcasts: bool = True) -> dict[str, object]:
+    """The attributes that `_native.tile_program` reads."""
+    shortcut = shortcuts.setdefault(expression, Shortcut())
+    program = tile_program(expression, broadcasts)
+    return {"program": program, "shortcut": shortcut.address, "shortcut_owner": shortcut}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -14,7 +14,7 @@ from weirflow.codegen import _native
 from weirflow.codegen.expression import Expression, Scalar, argument, constant
 from weirflow.codegen.floats import HALVES, cast
 from weirflow.codegen.loops import STORED
-from weirflow.codegen.program import tile_program
+from weirflow.codegen.program import tile_attributes
 from weirflow.ir.dtypes import DType, float32, variant
 from weirflow.ir.shapes import broadcast_dims, merge_dims
 from weirflow.registry import catalog
@@ -104,7 +104,7 @@ class ElementwiseOp(Op):
         return all(dtype in _STORED for dtype in used)
 
     def _configure(self, attrs: Attrs) -> Attrs:
-        return {"program": tile_program(self._trace(attrs), self._broadcasts)}
+        return tile_attributes(self._trace(attrs), self._broadcasts)
 
     def _trace(self, attrs: Attrs) -> Expression:
         signature = self.signature

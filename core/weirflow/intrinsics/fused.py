@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from weirflow.codegen import _native
 from weirflow.codegen.expression import Expression, argument, maximum
-from weirflow.codegen.program import tile_program
+from weirflow.codegen.program import tile_attributes
 from weirflow.ir.dtypes import bool_, float32, int32
 from weirflow.ir.shapes import Dims, broadcast_dims
 from weirflow.registry.definition import Node, Traits, op
@@ -36,9 +36,7 @@ def _checked(attrs: Attrs) -> Expression:
     return expression
 
 
-fused.native(
-    _native.tile_program, configure=lambda attrs: {"program": tile_program(_checked(attrs))}
-)
+fused.native(_native.tile_program, configure=lambda attrs: tile_attributes(_checked(attrs)))
 fused.no_gradient()  # Gradients are taken before anything is fused.
 fused._expression = lambda attrs: attrs["expression"]
 

@@ -1,8 +1,8 @@
 """Which executor runs a graph, and when its plan becomes machine code.
 
 A plan starts in the interpreter. Once it has run for a while, and if llvmlite is installed, a
-background thread compiles its outermost loops, or all of it if it has none. No call waits for
-that, and if it fails the plan just goes on.
+background thread compiles its outermost loops, or all of it if it has none, and its chains of
+element-wise ops on large tensors. No call waits for that, and if it fails the plan just goes on.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import importlib.util
 import os
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from weirflow.intrinsics.primitives import PRIMITIVES
@@ -25,6 +26,7 @@ from weirflow.lowering.settings import current_settings
 from weirflow.runtime.plan import Opcode, Plan
 
 if TYPE_CHECKING:
+    from weirflow.codegen.expression import Expression
     from weirflow.codegen.llvm.units import Unit
 
 _BRIEF = 200  # Instructions that may run without letting go of the GIL.
@@ -71,6 +73,7 @@ def make_plan(graph: Graph, executor: str) -> Plan:
     if executor == "jit":
         if not has_compiler():
             raise UnavailableError(f"WEIRFLOW_EXECUTOR=jit cannot be had: {_NO_COMPILER}.")
+        _compile_expressions(program)
         _compile(plan, program, _outermost(program))
     elif executor == "auto":
         plan.on_hot = functools.partial(_start_compiling, program)
@@ -103,8 +106,40 @@ def _compile(plan: Plan, program: Program, loops: list[Loop | None]) -> None:
 
             code = Code(units)
             plan.code = (plan.code, code)
-            for head, address in code.addresses.items():
-                plan.install(head, address)
+            for unit in units:
+                plan.install(unit.head, code.addresses[unit.name])
+
+
+def _large_expressions(program: Program) -> Iterator[Expression]:
+    """Those that the tile kernel runs, and not a unit's inline form."""
+    from weirflow.codegen.llvm.places import is_tiny
+
+    for step in program.instructions:
+        if step.opcode == Opcode.KERNEL and step.node and not all(map(is_tiny, step.outputs)):
+            op, attrs = step.node.definition, step.node.attrs
+            stages = attrs["stages"] if op.name == "_RowBlocks" else [(op, attrs)]
+            for op, attrs, *_ in stages:
+                if op._expression and (expression := op._expression(attrs)):
+                    yield expression
+
+
+def _compile_expressions(program: Program) -> None:
+    from weirflow.codegen.llvm.tile_loops import TileLoop, is_worth_a_loop
+    from weirflow.codegen.program import shortcuts
+
+    with _compiling:
+        wanted = {
+            shortcut: TileLoop(expression, f"tile{number}")
+            for number, expression in enumerate(dict.fromkeys(_large_expressions(program)))
+            if (shortcut := shortcuts.get(expression)) and shortcut.code is None
+            if is_worth_a_loop(expression)
+        }
+        if wanted:
+            from weirflow.codegen.llvm.engine import Code
+
+            code = Code(list(wanted.values()))
+            for shortcut, loop in wanted.items():
+                shortcut.install(code.addresses[loop.name], code)
 
 
 def _start_compiling(program: Program, plan: Plan) -> None:
@@ -114,6 +149,7 @@ def _start_compiling(program: Program, plan: Plan) -> None:
     def work() -> None:
         try:
             runs = plan.runs
+            _compile_expressions(program)
             _compile(plan, program, _outermost(program))
             if plan.runs == runs and plan.is_running:  # It may be deep in an inner loop.
                 _compile(plan, program, [loop for loop in program.loops if loop.enter.loops])

@@ -26,7 +26,8 @@ cdef struct Instruction:
     Tensor* source
     int* others  # slots to release after a kernel; kernels to reset when a loop is entered
     int other_count
-    Site site
+    Site* site  # its own, or that of an earlier instruction which would prepare the same
+    Site own_site
 
 
 cdef struct Machine:

@@ -58,7 +58,7 @@ cdef inline int finish(Instruction* step, int status) noexcept nogil:
 
 cdef int call_general(wf_context* context) noexcept nogil:
     cdef Instruction* step = <Instruction*>context
-    cdef int status = prepare(&step.site, &step.call) or call_prepared(context)
+    cdef int status = prepare(step.site, &step.call) or call_prepared(context)
     if not status and step.call.prepared:
         step.execute = shortest_path(step)
     return status
@@ -130,7 +130,7 @@ cdef int enter_loop(wf_context* context) noexcept nogil:
     for index in range(step.other_count):
         inner = (<Machine*>step.call.workspace).instructions + step.others[index]
         if inner.site.packs_invariants:
-            forget(&inner.site)
+            forget(inner.site)
             inner.execute, inner.call.prepared = call_general, NULL
     return WF_OK
 
@@ -191,6 +191,19 @@ cdef int interpret(Machine* machine) noexcept nogil:
     return status
 
 
+cdef tuple sharing_key(spec):
+    """All that its `prepare` can see, if that includes a large constant and never changes."""
+    cdef int flags
+    cdef bint has_weights = False
+    key = [spec.kernel]
+    for slot, flags in zip(spec.inputs, spec.flags):
+        if slot.dims is None or flags & (INVARIANT | CONSTANT) == INVARIANT:
+            return None
+        key.append((slot.dims, slot.storage if flags & CONSTANT else None))
+        has_weights = has_weights or (flags & CONSTANT and slot.count > 256)
+    return tuple(key) if has_weights else None
+
+
 @cython.final
 @cython.internal
 cdef class Instance:
@@ -217,11 +230,23 @@ cdef class Instance:
         cdef char* operands = <char*>self.machine.instructions + code_size
         for instruction in plan.instructions:
             operands = self.add_instruction(instruction, operands)
+        self.share_sites(plan)
+
+    cdef int share_sites(self, Plan plan) except -1:
+        """Weights that many steps use alike, as in an unrolled loop, are packed only once."""
+        cdef Instruction* steps = self.machine.instructions
+        cdef Py_ssize_t index, first
+        firsts = {}
+        for index, spec in enumerate(plan.instructions):
+            key = sharing_key(spec) if steps[index].opcode == KERNEL else None
+            first = index if key is None else firsts.setdefault(key, index)
+            steps[index].site = &steps[first].own_site
+        return 0
 
     def __dealloc__(self):
         cdef Py_ssize_t index
         for index in range(self.instruction_count):
-            forget(&self.machine.instructions[index].site)
+            forget(&self.machine.instructions[index].own_site)
         for index in range(self.slot_count):
             finalize(&self.machine.slots[index])
         release(self.block, self.size)

@@ -8,6 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from weirflow.codegen.llvm.text import Module
+from weirflow.codegen.llvm.tile_loops import TileLoop
 from weirflow.codegen.llvm.units import Unit
 
 llvm.initialize_native_target()
@@ -15,9 +16,9 @@ llvm.initialize_native_asmprinter()
 
 
 class Code:
-    """Machine code for some units, which is freed with this object."""
+    """Machine code for some units and tile loops, which is freed with this object."""
 
-    def __init__(self, units: Sequence[Unit]) -> None:
+    def __init__(self, units: Sequence[Unit | TileLoop]) -> None:
         module = Module()
         for unit in units:
             unit.write(module)
@@ -33,7 +34,7 @@ class Code:
         _optimise(parsed, machine)
         self._engine = llvm.create_mcjit_compiler(parsed, machine)
         self._engine.finalize_object()
-        self.addresses = {unit.head: self._engine.get_function_address(unit.name) for unit in units}
+        self.addresses = {unit.name: self._engine.get_function_address(unit.name) for unit in units}
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):

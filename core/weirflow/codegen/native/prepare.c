@@ -120,7 +120,7 @@ static double choose_steps(tiling *t, step *steps, const header *program, const 
                                                 : slot >= first_constant && t->count > 1;
     step *next = steps;
     int spares = 0;
-    double nanoseconds = 0;
+    double nanoseconds = 0, spared = 0;
     for (const instruction *now = code; now < code + program->instructions; now++) {
         step made = {NULL, NULL, now->out, {now->in[0], now->in[1], now->in[2]}, 0};
         if (now->loop < 0) {
@@ -152,8 +152,11 @@ static double choose_steps(tiling *t, step *steps, const header *program, const 
             if (!spares) spares = 1;
         }
         *next++ = made;
-        if (!made.is_single) nanoseconds += family->nanoseconds;
+        *(made.is_single ? &spared : &nanoseconds) += family->nanoseconds;
     }
+    /* Machine code would repeat, for each element, the steps on single values. */
+    if (2 * spared > nanoseconds || t->rows * t->spans[t->split] < LEAST_COMPILED)
+        t->shortcut = NULL;
     t->step_count = (int32_t)(next - steps);
     t->buffer_count = program->registers + spares;
     return nanoseconds + 0.1 * t->gathered_count;
@@ -201,6 +204,9 @@ int tiles_prepare(wf_context *c) {
 
     collapse(c, t, inputs, rank, dims);
     cut(t, inputs, program);
+    t->shortcut = (const void *)(intptr_t)wf_attr_int(c, "shortcut");
+    for (int i = 0; i < c->input_count && i < 64; i++)
+        t->singles |= (uint64_t)(inputs[i].access == ONE_VALUE) << i;
     const instruction *code = (const instruction *)(heirs + program->inputs);
     const loop_family *table = *WF_SIMD_PICK(wf_isa(c), loop_table);
     const double nanoseconds = choose_steps(t, steps, program, code, table) * (double)count +

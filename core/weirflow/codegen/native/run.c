@@ -58,6 +58,22 @@ static inline const char *run_steps(const tiling *t, char *const *slots, int64_t
     return NULL;
 }
 
+/* Machine code takes all that it can, and the steps take the rest. Both give the same bits. */
+static inline const char *run_tile(const tiling *t, const wf_tensor *const *outputs,
+                                   char *const *slots, int64_t count) {
+    compiled_loop *compiled = t->shortcut ? *t->shortcut : NULL;
+    if (!compiled) return run_steps(t, slots, count);
+    const int64_t done = compiled(slots, count, t->singles);
+    if (done == count) return NULL;
+    char *rest[slot_count(t)];
+    memcpy(rest, slots, sizeof rest);
+    for (int i = 0; i < t->input_count; i++)
+        if (t->inputs[i].access != ONE_VALUE) rest[i] += done * t->inputs[i].item_size;
+    for (int i = 0; i < t->output_count; i++)
+        rest[t->input_count + i] += done * wf_item_size(outputs[i]->dtype);
+    return run_steps(t, rest, count - done);
+}
+
 typedef struct job {
     const tiling *tiling;
     const wf_tensor *const *inputs, *const *outputs;
@@ -111,7 +127,7 @@ static void run_range(void *argument, int64_t begin, int64_t end, int worker) {
             const wf_tensor *y = work->outputs[i];
             slots[t->input_count + i] = (char *)y->data + position * wf_item_size(y->dtype);
         }
-        const char *failure = run_steps(t, slots, rows * t->spans[split]);
+        const char *failure = run_tile(t, work->outputs, slots, rows * t->spans[split]);
         if (failure) {
             atomic_store(&work->failure, failure);
             return;
@@ -142,7 +158,7 @@ int tiles_run_one_tile(wf_context *c) {
     for (int i = 0; i < t->input_count; i++) slots[i] = c->inputs[i]->data;
     for (int i = 0; i < t->output_count; i++) slots[t->input_count + i] = c->outputs[i]->data;
     place(t, slots, space);
-    return report(c, run_steps(t, slots, t->count));
+    return report(c, run_tile(t, c->outputs, slots, t->count));
 }
 
 static inline const void *input_or_constant(const wf_context *c, const tiling *t, int slot) {

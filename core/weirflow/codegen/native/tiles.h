@@ -29,11 +29,19 @@ typedef struct step {
     int32_t is_single; /* its operands and its result are single values */
 } step;
 
+/* Machine code for all the steps at once. Bit i of `singles` says that input i is one value. It
+ * computes whole rounds of vectors, and returns how many elements those were. */
+typedef int64_t compiled_loop(char *const *slots, int64_t count, uint64_t singles);
+
+#define LEAST_COMPILED 32 /* elements that are sure to fill a round */
+
 typedef struct tiling {
     int64_t count;
     const step *steps;
     const operand *inputs;
     const int64_t *constants;
+    compiled_loop *_Atomic const *shortcut; /* filled in at any time; NULL if it would not pay */
+    uint64_t singles;
     int32_t step_count, input_count, output_count, constant_count;
     int32_t buffer_count; /* registers and the spares in use */
     int32_t gathered_count;
