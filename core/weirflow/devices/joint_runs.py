@@ -108,8 +108,6 @@ class _Run:
         arrived, self._arrived = self._arrived, []
         if is_idle and not arrived:
             self._wait()
-        else:
-            self._idle_since = 0.0
         return arrived
 
     def check(self) -> None:

@@ -1,0 +1,208 @@
+"""What `test_jobs.py` has `mpiexec -n 3` run. Each check that passes on a task prints its name."""
+
+import os
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+
+v1, spread = wf.compat.v1, wf.distribute
+ME = spread.task_index()
+CHECKS = []
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+def on(task, compute):
+    with wf.device(f"/task:{task}"):
+        return compute()
+
+
+def assert_still_works():
+    assert spread.all_reduce(1) == 3
+
+
+@check
+def unplaced_work_uses_each_tasks_own_data():
+    f = wf.function(lambda x: [on(1, lambda: x * 10), on(1, lambda: x * 10) + x])
+    assert [int(y) for y in f(wf.constant(ME + 1))] == [20, 21 + ME]
+
+
+@check
+def a_constant_on_a_task_is_that_tasks():
+    assert wf.function(lambda: on(2, lambda: wf.constant(ME)) + 1)() == 3
+
+
+@check
+def every_kind_of_value_crosses():
+    values = [b"", [[b"a", b"\0c"]], np.zeros((0, 3)), [True], 1j, np.arange(10**5), np.float16(1)]
+    values = [*map(wf.constant, values), wf.constant([1.5], wf.bfloat16)]
+    results = wf.function(lambda xs: on(2, lambda: [wf.identity(x) for x in xs]))(values)
+    for found, wanted in zip(results, values, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@check
+def a_feed_is_read_on_the_task_that_holds_it():
+    with wf.Graph().as_default(), v1.Session() as session:
+        x = on(1, lambda: v1.placeholder(wf.float32, [None]))
+        y = on(2, lambda: wf.reduce_sum(x))
+        for _ in range(5):
+            feeds = [{x: [7.0]}, {x: [1.0, 2.0, 3.0]}, {}][ME]
+            assert session.run(y, feeds) == 6
+        with pytest.raises(wf.errors.InvalidArgumentError, match="must be fed"):
+            session.run(y)
+        with pytest.raises(wf.errors.InvalidArgumentError, match="has shape"):
+            session.run(y, {x: [[1.0]]})
+        assert session.run(y, {x: [ME, ME]}) == 2
+        assert len(session.list_devices()) == 3
+
+
+@check
+def variables_keep_their_updates():
+    with wf.Graph().as_default(), v1.Session() as session:
+        placed, free = on(1, lambda: v1.Variable(ME)), v1.Variable(ME)
+        step = on(2, lambda: [placed.assign_add(10), free.assign_add(100)])
+        session.run(v1.global_variables_initializer())
+        session.run(step)
+        assert session.run([placed, free]) == [11, 100 + ME]
+    eager = on(1, lambda: wf.Variable(1))
+    wf.function(lambda: on(2, lambda: eager.assign(eager * 5)))()
+    assert eager.numpy() == 5
+
+
+@check
+def collectives_work_eagerly():
+    x = wf.constant([ME, 1.0])
+    np.testing.assert_array_equal(spread.all_reduce(x), [3, 3])
+    np.testing.assert_array_equal(spread.all_reduce({"x": x}, "mean")["x"], [1, 1])
+    np.testing.assert_array_equal(spread.all_reduce(x, "MAX"), [2, 1])
+    np.testing.assert_array_equal(spread.broadcast(x, root=2), [2, 1])
+    np.testing.assert_array_equal(spread.all_gather(wf.fill([ME], ME)), [1, 2, 2])
+    large = np.arange(70_001.0).reshape(1, -1)
+    np.testing.assert_array_equal(spread.all_reduce(large * ME), large * 3)
+
+
+@check
+def collectives_are_differentiable():
+    def slope(collective, x):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = wf.reduce_sum(collective(x) ** 2) * (ME + 1)
+        return tape.gradient(y, x)
+
+    x = wf.fill([2], ME + 1.0)
+    for find in (slope, wf.function(slope)):
+        np.testing.assert_allclose(find(spread.all_reduce, x), [72, 72])
+        np.testing.assert_allclose(find(spread.all_gather, x), 12 * x)
+        np.testing.assert_allclose(find(spread.broadcast, x), [12 * (ME == 0)] * 2)
+
+
+@check
+def collectives_work_in_loops():
+    @wf.function
+    def power(x, steps):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = wf.constant(1.0)
+            for i in wf.range(steps):
+                if i % 2 == 0:
+                    y = spread.all_reduce(y * x)
+        return y, tape.gradient(y, x)
+
+    assert [float(y) for y in power(wf.constant(ME + 0.0), wf.constant(5))] == [27, 81]
+
+
+@check
+def an_error_ends_the_run_on_all_tasks():
+    @wf.function
+    def total(n):
+        def step(i, total):
+            return i + 1, total + on(1, lambda: wf.gather([1, 2, 3], i, name="lookup"))
+
+        return wf.while_loop(lambda i, _: i < n, step, (0, 0), parallel_iterations=1)[1]
+
+    for _ in range(3):
+        with pytest.raises(wf.errors.InvalidArgumentError, match=r"lookup.*in iteration 3"):
+            total(wf.constant(1000))
+        assert total(wf.constant(3)) == 6
+
+
+@check
+def ctrl_c_stops_even_an_endless_plan_on_another_task():
+    def interrupt():
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(5)
+
+    @wf.function
+    def endless(x):
+        on(0, lambda: wf.py_function(interrupt, [], []))
+        return on(1, lambda: wf.while_loop(lambda y: y > 0, lambda y: [y * x], [x]))
+
+    with pytest.raises(wf.errors.CancelledError if ME else KeyboardInterrupt):
+        endless(wf.constant(1.0))
+    assert_still_works()
+
+
+@check
+def graphs_that_differ_are_refused():
+    f = wf.function(lambda x: on(0, lambda: x + x if ME else x * x))
+    with pytest.raises(wf.errors.FailedPreconditionError, match="differ in structure"):
+        f(wf.constant(1.0))
+    assert_still_works()
+
+
+@check
+def shapes_that_differ_are_refused():
+    with pytest.raises(wf.errors.InvalidArgumentError, match="sent shape"):
+        spread.all_reduce(wf.zeros([ME + 1]))
+    assert_still_works()
+
+
+@check
+def predicates_that_differ_are_refused():
+    def loop(n):
+        return wf.while_loop(lambda i, _: i < n, lambda i, y: (i + 1, spread.all_reduce(y)), (0, 1))
+
+    for counts in ([1, 2, 3], [3, 3, 2]):
+        with pytest.raises(wf.errors.InvalidArgumentError, match="same way"):
+            wf.function(loop)(wf.constant(counts[ME]))
+    assert_still_works()
+
+
+@check
+def a_missing_task_is_refused():
+    with pytest.raises(wf.errors.InvalidArgumentError, match="task:2/device:CPU:0"):
+        wf.device("/task:3")
+
+
+@check
+def a_silent_task_trips_the_deadline():
+    with wf.Graph().as_default(), v1.Session() as session:
+        y = spread.all_reduce(1)
+        session.run(y)
+        time.sleep(1 if ME == 2 else 0)
+        with pytest.raises(wf.errors.DeadlineExceededError):
+            session.run(y, options=v1.RunOptions(timeout_in_ms=100))
+        assert session.run(y) == 3
+
+
+@check
+def a_task_that_has_exited_is_missed():
+    if ME:
+        with pytest.raises(wf.errors.UnavailableError, match="Task 0 has exited"):
+            spread.all_reduce(1)
+
+
+if __name__ == "__main__":
+    for function in CHECKS:
+        function()
+        sys.stdout.write(f"{function.__name__}\n")
+        sys.stdout.flush()
