@@ -79,8 +79,8 @@ def _is_tracing() -> bool:
 def _getitem(x: Operand, key: Any) -> Tensor:
     from weirflow.frontend.indexing import getitem
 
-    Operand.__getitem__ = getitem  # type: ignore[method-assign, assignment]
-    return getitem(x, key)  # type: ignore[arg-type]
+    Operand.__getitem__ = getitem  # type: ignore[method-assign]
+    return getitem(x, key)
 
 
 def _length(x: Operand) -> int:

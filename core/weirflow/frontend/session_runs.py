@@ -79,7 +79,7 @@ class Runner:
             outputs = watcher.run(self, self._source, self._compile, inputs, timeout)
         else:
             outputs = (self._specialised.get(shapes) or self._executable(shapes))(inputs, timeout)
-        results = map(values.fetch, outputs)  # type: ignore[arg-type]
+        results = map(values.fetch, outputs)
         return [next(results) if is_tensor else None for is_tensor in self._is_tensor]
 
     def _check(self, shapes: tuple[tuple[int, ...], ...]) -> None:

@@ -117,8 +117,8 @@ class TensorArray:
         if self._writes is None:
             return self._list
         # It is put together anew each time, for the tapes that are recording then.
-        indices, items = zip(*self._writes.items().items(), strict=True)
-        indices = np.array(indices, np.int32)
+        positions, items = zip(*self._writes.items().items(), strict=True)
+        indices = np.array(positions, np.int32)
         written = ops._ListAssemble(self._size, indices, items)
         if self._list._kind.element is None:
             return written
@@ -155,7 +155,7 @@ class TensorArray:
         """The array with this element. Use the result: this array stays as it is."""
         index, value = _int32(index), self._element(value)
         if executing_eagerly():
-            return self._written_eagerly(index.__index__(), value)  # type: ignore[attr-defined]
+            return self._written_eagerly(index.__index__(), value)
         return self._with_list(
             ops.TensorListSetItem(
                 self.flow, index, value, resize_if_index_out_of_bounds=self._dynamic_size, name=name
@@ -182,9 +182,9 @@ class TensorArray:
         """The element at this index."""
         index = _int32(index)
         if self._writes is not None and executing_eagerly():
-            if (item := self._writes.items().get(index.__index__())) is not None:  # type: ignore[attr-defined]
+            if (item := self._writes.items().get(index.__index__())) is not None:
                 return item
-            if 0 <= int(index) < int(ops.TensorListLength(self._list)):  # type: ignore[call-overload]
+            if 0 <= int(index) < int(ops.TensorListLength(self._list)):
                 return self._with_list(self._list).read(index)
         return ops.TensorListGetItem(
             self.flow, index, self._shape_argument(), element_dtype=self._dtype, name=name

@@ -32,7 +32,7 @@ def stateful_plan(node: Node) -> NoReturn:
 
 @op("_Send(tensor: T, *, key: int, peer: int)", traits=_STATEFUL)
 def send(node: Node) -> None:
-    """Hands a tensor or a dead token to the _Recv with this key, on task `peer` or, for -1, here."""
+    """Hands a tensor or dead token to the _Recv with this key, on task `peer` or, for -1, here."""
 
 
 @op("_Recv(*, key: int, peer: int, T: type) -> tensor: T", traits=_STATEFUL)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from weirflow.devices import inventory
 from weirflow.devices.names import Place, place_of
@@ -94,7 +94,8 @@ def _make_plans(graph: ir.Graph, chains: Chains, settings: Settings) -> None:
         senders += [*node.control_inputs, *[latest[chain] for chain in own if chain in latest]]
         latest |= dict.fromkeys(own, node)
         is_alone = node.type in _SOLITARY or not node.device
-        cuts, sources = 0, set()
+        sources: set[Any] = set()
+        cuts = 0
         for before in [stages[sender] for sender in senders]:
             is_cut = bool(is_alone or before.alone or before.device != node.device)
             cuts = max(cuts, before.cuts + is_cut)

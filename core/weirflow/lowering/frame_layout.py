@@ -48,7 +48,7 @@ class _Frame:
 
 
 class _Node:
-    """`runtime/frames.pxd` explains the fields. `fixed` holds a constant, a feed's index or None."""
+    """`runtime/frames.pxd` explains the fields. `fixed` has constants, feeds' indices or None."""
 
     def __init__(self, index: int, role: Role, source: Operation, frame: _Frame) -> None:
         self.index, self.role, self.source = index, role, source

@@ -214,10 +214,9 @@ class _Builder:
         slot.constant = node.attrs["value"]
 
     def _compute(self, node: Operation, dying: list[SymbolicTensor]) -> Instruction | None:
-        if node.type == "While":
-            return self._loop(node, dying)
-        if node.type == "If":
-            return self._branch(node, dying)
+        if node.subgraphs:
+            (self._loop if node.type == "While" else self._branch)(node, dying)
+            return None
         inputs = [self._slots[x] for x in node.inputs]
         takeable = {self._slots[x] for x in dying}
         updated = _updated(node, inputs)
@@ -269,7 +268,8 @@ class _Builder:
         selector = self._scalar(self._slots[node.inputs[0]], ())
         results = [self._define(y) for y in node.outputs]
         handed = [x for x in dying if self._slots[x].offset is None]
-        outer, cases, leaps = self._steps, [], []
+        cases: list[list[Step]] = []
+        outer, leaps = self._steps, []
         order = list(enumerate(node.subgraphs))
         for number, branch in order[::-1] if selector.dtype.is_bool else order:
             test = None
@@ -277,8 +277,8 @@ class _Builder:
                 opcode = Opcode.JUMP_UNLESS if selector.dtype.is_bool else Opcode.JUMP_UNLESS_EQUAL
                 test = self._emit(opcode, [selector], is_step=False)
                 test.number = number
-            cases.append(steps := [])
-            self._steps = steps
+            self._steps = []
+            cases.append(self._steps)
             outputs, owned = self._region(branch, handed)
             self._node = node
             self._transfer(list(zip(results, outputs, strict=True)), owned)

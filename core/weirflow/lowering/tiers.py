@@ -192,7 +192,7 @@ def _describe_unit(program: Program, loop: Loop | None, obstacle: str | None) ->
         unit for unit in _units(program, [loop]) if unit.head == (loop.head.number if loop else 0)
     ]
     if not units:
-        return "a plan. It is not compiled, since it is too long or has no tiny tensors of known shape."
+        return "a plan. It is not compiled, being too long or without tiny tensors of known shape."
     kernels = [step for step in units[0].instructions if step.opcode == Opcode.KERNEL]
     called: dict[str, dict[str, None]] = {}
     for step in kernels:

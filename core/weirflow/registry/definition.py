@@ -99,6 +99,7 @@ class Op(Dispatcher):
     @overload
     def kernel(
         self,
+        /,
         *,
         device: str = ...,
         types: Mapping[str, Sequence[DType]] | None = ...,

@@ -165,7 +165,8 @@ cdef int place_over_input(Call* call) noexcept nogil:
     cdef int index = 0
     while call.inputs[index] != call.outputs[0]:
         index += 1
-    if (output.sharing == WF_COPY_OF and output.source == index) or output.overwritable >> index & 1:
+    cdef bint is_copy = output.sharing == WF_COPY_OF and output.source == index
+    if is_copy or output.overwritable >> index & 1:
         return make_exclusive(call.outputs[0])
     return wf_fail(
         <wf_context*>call, WF_INTERNAL, "The op has the trait `updates`, but shares no memory."
@@ -211,7 +212,7 @@ cdef int run(Call* call) noexcept nogil:
         if call.outputs[index].data:
             continue
         if call.outputs[index].count:
-            return wf_fail(<wf_context*>call, WF_INTERNAL, "The kernel left output %d unset.", index)
+            return wf_fail(<wf_context*>call, WF_INTERNAL, "The kernel set no output %d.", index)
         if not mutable_data(call.outputs[index], HOST):
             return WF_RESOURCE_EXHAUSTED
     return status

@@ -62,7 +62,7 @@ cdef class ThreadState:
 cpdef ThreadState current():
     cdef dict local = <dict>PyThreadState_GetDict()
     cdef PyObject* found = PyDict_GetItem(local, ThreadState)
-    return <ThreadState>found if found else <ThreadState>local.setdefault(ThreadState, ThreadState())
+    return <ThreadState>found if found else local.setdefault(ThreadState, ThreadState())
 
 
 @cython.final
@@ -140,7 +140,7 @@ cdef int pattern_of(object value) except -1:
 
 
 cdef Value converted(object argument, int dtype):
-    """A tensor for a Python number, an array or a list of ints, or None if it is not that simple."""
+    """A tensor for a Python number, an array or a list of ints, or None for an unusual one."""
     cdef Value value = new_value()
     cdef int64_t index, length
     if type(argument) is float or type(argument) is int:
@@ -170,7 +170,9 @@ cdef inline tuple with_variables_read(tuple args):
 
 cdef inline bint is_variable(object value):
     """Or anything else that stands for a tensor, and is not one."""
-    return not isinstance(value, Value) and isinstance(value, Operand) and not isinstance(value, TensorBase)
+    if isinstance(value, Value):
+        return False
+    return isinstance(value, Operand) and not isinstance(value, TensorBase)
 
 
 cdef object frozen(dict kwargs):
@@ -223,7 +225,7 @@ cdef class Dispatcher:
         operands[count] = &result.tensor
         call.invoke(operands, count)
         for recorder in state.recorders:
-            recorder.record(self, (first, second) if count == 2 else (first,), call.attrs, (result,))
+            recorder.record(self, (first, second)[:count], call.attrs, (result,))
         return result
 
     cdef object call(self, tuple args, dict kwargs):
@@ -292,7 +294,9 @@ cdef class Dispatcher:
         outputs = call.execute(inputs) if watcher is None else watcher(self, call, inputs)
         for recorder in state.recorders:
             recorder.record(self, inputs, call.attrs, outputs)
-        return outputs[0] if self.has_one_output else frontend.pack_outputs(self, outputs, call.attrs)
+        if self.has_one_output:
+            return outputs[0]
+        return frontend.pack_outputs(self, outputs, call.attrs)
 
 
 def operators_for(ops, str name):

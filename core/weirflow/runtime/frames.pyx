@@ -24,7 +24,8 @@ cdef enum:
 
 
 cdef inline size_t iteration_size(FrameKind* kind) noexcept nogil:
-    return sizeof(Iteration) + kind.node_count * sizeof(Activation) + kind.slot_count * sizeof(Tensor)
+    cdef size_t slots = kind.slot_count * sizeof(Tensor)
+    return sizeof(Iteration) + kind.node_count * sizeof(Activation) + slots
 
 
 cdef inline size_t frame_size(FrameKind* kind) noexcept nogil:

@@ -52,7 +52,7 @@ cdef class Plan:
     cdef public object on_hot, code
     cdef public bint is_compiling
     cdef object __weakref__
-    cdef list run(self, object inputs, double timeout)
+    cdef list call(self, object inputs, double timeout)
 
 
 # For `plan_calls`. An instance owns its machine.

@@ -214,7 +214,9 @@ cdef class Instance:
 
     def __cinit__(self, Plan plan):
         # Each operand takes a pointer and a flag, and each of `others` an int: 16 bytes cover it.
-        cdef size_t words = sum([len(i.inputs) + len(i.outputs) + len(i.others) for i in plan.instructions])
+        cdef size_t words = sum(
+            [len(step.inputs) + len(step.outputs) + len(step.others) for step in plan.instructions]
+        )
         cdef size_t slots_size = len(plan.slots) * sizeof(Tensor)
         cdef size_t code_size = len(plan.instructions) * sizeof(Instruction)
         self.size = plan.arena_size + slots_size + code_size + 16 * words
@@ -327,7 +329,7 @@ cdef class Plan:
         self.compiled = <int64_t*><char*>self.table
 
     def __call__(self, inputs, double timeout=0):
-        return self.run(inputs, timeout)
+        return self.call(inputs, timeout)
 
     def install(self, Py_ssize_t head, int64_t address):
         """Have runs, those under way too, call this code for the HEAD of that number."""
@@ -335,7 +337,7 @@ cdef class Plan:
             raise IndexError(head)
         atomic_set(&self.compiled[head], address)
 
-    cdef list run(self, object inputs, double timeout):
+    cdef list call(self, object inputs, double timeout):
         cdef Instance instance = self.idle.pop() if self.idle else Instance(self)
         cdef Machine* machine = &instance.machine
         cdef Value value
@@ -349,7 +351,8 @@ cdef class Plan:
             check(assign(&machine.slots[<Py_ssize_t>self.inputs[index]], &value.tensor))
         open_workspace(&machine.workspace, timeout)
         self.runs += 1
-        cdef bint is_timed = self.on_hot is not None and not (self.is_brief and self.runs % SAMPLE_EVERY)
+        cdef bint is_sampled = not self.is_brief or self.runs % SAMPLE_EVERY == 0
+        cdef bint is_timed = is_sampled and self.on_hot is not None
         machine.started = nanoseconds() if is_timed else 0
         if self.is_brief and not self.is_compiling:
             status = interpret(machine)

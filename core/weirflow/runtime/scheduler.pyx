@@ -241,7 +241,8 @@ cdef class Scheduler:
         frames.start(&self.state, &self.kinds[0])
         while not status and not self.state.status:
             if self.workspace.budget < 0:  # Also keeps an endless cheap loop from starving others.
-                status = poll(&self.workspace) or self.collect() or self.listen(False) or self.step_dear()
+                status = poll(&self.workspace) or self.collect() or self.listen(False)
+                status = status or self.step_dear()
             elif self.state.ready.first:
                 status = self.step(pop(&self.state.ready))
             elif self.running and self.has_finished_job():
@@ -297,7 +298,9 @@ cdef class Scheduler:
         self.workspace.budget -= 50
         if node.role == frames.KERNEL and not activation.dead:
             status = self.set_up(self.own_job, activation)
-            if not status and (weight(&self.own_job.call) >= DEAR or stays_here(&self.own_job.call)):
+            if not status and (
+                weight(&self.own_job.call) >= DEAR or stays_here(&self.own_job.call)
+            ):
                 push(&self.dear, activation)
                 return WF_OK
             return self.finish(self.own_job, status or self.run_here())
@@ -308,7 +311,7 @@ cdef class Scheduler:
         elif node.role != frames.FETCH:
             status = frames.step_control(&self.state, activation, &fault)
         elif activation.dead:
-            status, fault = WF_INVALID_ARGUMENT, "It is dead: it lies in a branch that was not taken."
+            status, fault = WF_INVALID_ARGUMENT, "It is dead: its branch was not taken."
         else:
             status = move(&self.ports[self.feed_count + node.number], input_of(activation, 0))
         if status:

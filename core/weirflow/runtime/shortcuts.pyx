@@ -96,7 +96,8 @@ cdef class Shortcuts:
         cdef ThreadState state = current()
         cdef bint is_alone = state.graph is None and not state.recorders and not is_watched
         cdef list tensors = []
-        cdef Py_ssize_t size = -1 if kwargs or not is_enabled else write_key(args, key, tensors, is_alone)
+        cdef bint is_plain_call = is_enabled and not kwargs
+        cdef Py_ssize_t size = write_key(args, key, tensors, is_alone) if is_plain_call else -1
         cdef Shortcut shortcut = self.latest
         if size < 0:
             return self._call(args, kwargs)
@@ -134,4 +135,4 @@ cdef object run(Shortcut shortcut, list tensors):
     elif shortcut.calls == CALLS_BEFORE_SPECIALISING:
         shortcut.executable = shortcut.function.executable_for(tensors)
     executable = shortcut.executable
-    return (<Plan>executable).run(tensors, 0) if type(executable) is Plan else executable(tensors)
+    return (<Plan>executable).call(tensors, 0) if type(executable) is Plan else executable(tensors)

@@ -75,8 +75,8 @@ def layer_is_one_kernel() -> bool:
     def network(x: Any) -> Any:
         for _ in range(4):
             x = wf.nn.conv2d(x, random.normal(size=(3, 3, 64, 64)).astype(np.float32), 1, "SAME")
-            moments = random.uniform(0.5, 1, (4, 64)).astype(np.float32)
-            x = wf.nn.relu(fused_batch_norm(x, *moments, is_training=False)[0])
+            scale, offset, mean, variance = random.uniform(0.5, 1, (4, 64)).astype(np.float32)
+            x = wf.nn.relu(fused_batch_norm(x, scale, offset, mean, variance, is_training=False)[0])
         return x
 
     graph, _, _ = optimised(network, wf.TensorSpec([1, 56, 56, 64]))

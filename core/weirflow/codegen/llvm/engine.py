@@ -43,7 +43,7 @@ class Code:
 
 def _features() -> str:
     try:
-        return llvm.get_host_cpu_features().flatten()  # type: ignore[no-any-return]
+        return llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # Some systems do not say, and then the processor's name implies them.
         return ""
 

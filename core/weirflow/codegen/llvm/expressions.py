@@ -39,7 +39,7 @@ class Evaluation:
         return literal([value] * self._count, dtype)
 
     def _binary(self, opcode: str, a: Vector, b: Vector) -> Vector:
-        return a._replace(name=self._f.let(f"{opcode} {a}, {b.name}"))
+        return a.named(self._f.let(f"{opcode} {a}, {b.name}"))
 
     def _compare(self, kind: str, a: Vector, b: Vector) -> Vector:
         if a.dtype.is_floating:
@@ -63,7 +63,7 @@ class Evaluation:
             case "div" | "rem":
                 return self._divide(kind, a, b)
             case "neg" if dtype.is_floating:
-                return a._replace(name=f.let(f"fneg {a}"))
+                return a.named(f.let(f"fneg {a}"))
             case "neg":
                 return self._binary("sub", self._splat(0, dtype), a)
             case "not":
@@ -120,7 +120,7 @@ class Evaluation:
         if dtype is bool_:
             return self._compare("ne", x, self._splat(0, source))
         if element_type(source) == element_type(dtype):
-            return x._replace(dtype=dtype)
+            return Vector(x.name, dtype, x.count)
         if source.is_floating and dtype.is_floating:
             return f.convert("fptrunc" if dtype is float32 else "fpext", x, dtype)
         if source.is_floating:
@@ -140,7 +140,7 @@ class Evaluation:
         f.do(f"store {usual}, ptr {result}")
         with f.rarely(f.any(condition)):
             f.do(f"store {f.select(condition, inner(dear), usual)}, ptr {result}")
-        return usual._replace(name=f.let(f"load {usual.type}, ptr {result}"))
+        return usual.named(f.let(f"load {usual.type}, ptr {result}"))
 
     def _libm(self, name: str, operands: Sequence[Vector]) -> Vector:
         """One call for each element. `nobuiltin` keeps LLVM from rounding it in its own way."""
@@ -151,7 +151,7 @@ class Evaluation:
             value = f.call(name, dtype, 1, *arguments, flags="nobuiltin nounwind memory(none)")
             if self._count == 1:
                 return value
-            result = result._replace(name=f.let(f"insertelement {result}, {value}, i32 {lane}"))
+            result = result.named(f.let(f"insertelement {result}, {value}, i32 {lane}"))
         return result
 
     def _defined(self, call: Scalar) -> str:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from weirflow.ir.dtypes import DType, bool_, float32
 
 
-class Vector(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class Vector:
     """`count` elements in registers; a plain scalar if that is 1. A bool is an i1."""
 
     name: str
@@ -20,6 +21,10 @@ class Vector(NamedTuple):
     @property
     def type(self) -> str:
         return vector_type(self.dtype, self.count)
+
+    def named(self, name: str) -> Vector:
+        """Another value of the same type."""
+        return Vector(name, self.dtype, self.count)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -68,7 +73,8 @@ class Function:
 
     def __init__(self, module: Module, name: str, head: str) -> None:
         self.module, self.name = module, name
-        self._entry, self._lines = [f"{head} {{", "entry:"], []  # type: list[str], list[str]
+        self._entry = [f"{head} {{", "entry:"]
+        self._lines: list[str] = []
         self._count = 0
         self.block = "entry"
 
@@ -139,7 +145,7 @@ class Function:
     # Vectors
 
     def select(self, condition: Vector, a: Vector, b: Vector) -> Vector:
-        return a._replace(name=self.let(f"select {condition}, {a}, {b}"))
+        return a.named(self.let(f"select {condition}, {a}, {b}"))
 
     def convert(self, how: str, x: Vector, dtype: DType) -> Vector:
         return Vector(self.let(f"{how} {x} to {vector_type(dtype, x.count)}"), dtype, x.count)

@@ -69,7 +69,7 @@ class TileLoop:
         """An input's start and stride. A single value is read from copies, with no stride."""
         start = f.field("ptr", "%slots", 8 * index)
         first = Vector("", _stored(dtype), 1)
-        first = first._replace(name=f.let(f"load {first.type}, ptr {start}, align 1"))
+        first = first.named(f.let(f"load {first.type}, ptr {start}, align 1"))
         copies = f.pick(first, [0] * self._lanes)
         room = f.local(copies.type)
         f.do(f"store {copies}, ptr {room}")

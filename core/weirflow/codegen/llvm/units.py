@@ -144,7 +144,7 @@ class Unit:
         f.start(body)
         self._write_steps(places, loop.body)
         index = places.get(loop.index)
-        places.put(loop.index, index._replace(name=f.let(f"add {index}, 1")))
+        places.put(loop.index, index.named(f.let(f"add {index}, 1")))
         left = f.let(f"sub i64 {f.let(f'load i64, ptr {self._budget}')}, {loop.repeat.number}")
         f.do(f"store i64 {left}, ptr {self._budget}")
         with f.rarely(f.let(f"icmp slt i64 {left}, 0")):

@@ -1,4 +1,4 @@
-"""The public namespace `weirflow.compat.v1.saved_model.signature_constants`. Its `.pyi` lists the names."""
+"""The public namespace `saved_model.signature_constants`. Its `.pyi` lists the names."""
 
 from weirflow._namespace import lazy as _lazy
 
