@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import weirflow as wf
-from optimising import optimised, ramp, repeat
+from optimising import optimised, ramp, repeat, run
 from weirflow.passes.patterns import rules
 from weirflow.registry import catalog
 
@@ -101,7 +101,7 @@ CASES = {
         Case(lambda n: wf.cast(wf.cast(n, wf.float32), wf.int32), INTS),
     ),
     "divide_by_power_of_two": (Case(lambda x: x / -8.0), Case(lambda x: (x / 3.0, x / 2.0**-140))),
-    "expand_small_power": (loose(lambda x: x**2 + x**3, ODD), Case(lambda x: (x**0.5, 2.0**x))),
+    "expand_small_power": (loose(lambda x: x**2 + x**3, ODD), Case(lambda x: (x**0.7, 2.0**x))),
     "divide_by_constant": (loose(lambda x: x / 3.0, fast_math=True), Case(lambda x: x / 3.0)),
     "hoist_common_factor": (
         Case(lambda n: n * n[0] + n[1] * n, INTS),
@@ -232,3 +232,16 @@ def test_convolution_with_batch_norm_is_one_kernel_a_layer(layout):
 )
 def test_scales_fold_into_other_layouts_of_weights(layer):
     assert optimised(lambda x: layer(x) / ramp(6), IMAGE, tolerance=1e-4).deeds["fold_scale"]
+
+
+@pytest.mark.parametrize("power", [4, -1, -2, -3, 0.5, 1.5, -0.5, -1.5, -2.5])
+def test_small_powers_keep_their_special_cases(power):
+    edges = [0.0, np.inf, np.nan, 1e-40, 1e-20, 1e-12, 0.3, 7.0, 1e12, 1e20, 3e38]
+    x = np.float32([edges, np.negative(edges)])
+    assert (
+        optimised(lambda x: x**power, x, tolerance=1e-6, off=["elementwise_fusion"]).count("Pow")
+        == 0
+    )
+    (found,), (wanted,) = [run(lambda x: x**power, x, optimize=flag) for flag in (True, False)]
+    np.testing.assert_allclose(found, wanted, rtol=3e-7, atol=1e-44)
+    assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()

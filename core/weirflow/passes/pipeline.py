@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 
 from weirflow.frontend.graphs import Graph
+from weirflow.ir.graph import SymbolicTensor
 from weirflow.passes import facts
 from weirflow.passes.fusion import fuse
 from weirflow.passes.options import PHASES, Options
@@ -21,12 +22,18 @@ def optimise(graph: Graph, options: Options) -> Report:
     and nothing `saved`, as `specialise` makes it. Its effects all run, in its nodes' order."""
     report: Report = collections.Counter()
     catalog.load_rewrites({node.type for node in graph.walk()})
-    _rewrite(graph, options, [phase for phase in PHASES if phase != "remapping"], report)
+    doomed: set[SymbolicTensor] = set()
+
+    def rewrite(phases: list[str]) -> None:
+        Rewriter(graph, options, phases, report, doomed).run()
+        prune(graph, report, "pruning" not in options.disabled)
+
+    rewrite([phase for phase in PHASES if phase != "remapping"])
     # Only now is it known which values have one user.
     if "remapping" not in options.disabled and any(
         rule.phase == "remapping" for node in graph.walk() for rule, _ in candidates_for(node)
     ):
-        _rewrite(graph, options, ["remapping"], report)
+        rewrite(["remapping"])
     nodes = list(graph.walk())
     graphs = [graph, *[inner for node in nodes for inner in node.subgraphs]]
     has_large = any(facts.size_in_bytes(y) > facts.LARGE for node in nodes for y in node.outputs)
@@ -50,8 +57,3 @@ def optimise(graph: Graph, options: Options) -> Report:
     for each in graphs if saves_memory else ():
         read_before_updating(each, report)
     return report
-
-
-def _rewrite(graph: Graph, options: Options, phases: list[str], report: Report) -> None:
-    Rewriter(graph, options, phases, report).run()
-    prune(graph, report, "pruning" not in options.disabled)

@@ -5,6 +5,9 @@ stand for its outputs or puts it back. The nodes that a rule makes go the same w
 is no longer used stays in the graph until it is pruned.
 
 A node with control inputs is put back as it is, and so is any effect.
+
+What is learned on the way may show that a node's inputs do not fit it. It is then *doomed*: it
+fails if it is reached, so it stays where it is, and nothing is assumed of what comes of it.
 """
 
 from __future__ import annotations
@@ -39,8 +42,14 @@ _MOST_REWRITES = 64  # For one node and all that comes of it, so that rules cann
 
 class Rewriter:
     def __init__(
-        self, root: Graph, options: Options, phases: Collection[str], report: Report
+        self,
+        root: Graph,
+        options: Options,
+        phases: Collection[str],
+        report: Report,
+        doomed: set[SymbolicTensor],
     ) -> None:
+        self._doomed = doomed  # Tensors that never get a value.
         self.root, self.report, self.disabled = root, report, options.disabled
         self.phases = set(phases) - options.disabled
         self.learned: set[SymbolicTensor] = set()  # More is known of their shapes than was.
@@ -85,10 +94,16 @@ class Rewriter:
             return control_flow.add_loop(self, node)
         if node.type == "If":
             return control_flow.add_branch(self, node)
-        if node.inputs is not old or not self.learned.isdisjoint(old):
+        has_news = not self.learned.isdisjoint(node.inputs)
+        if has_news or (node.inputs is not old and not all(is_known(y.dims) for y in node.outputs)):
             self._infer(node)
+        is_doomed = bool(self._doomed) and not self._doomed.isdisjoint(node.inputs + node.outputs)
+        if is_doomed:
+            self._doom(node)
         if has_effect(node):
             self.epoch += 1
+        elif is_doomed:
+            pass
         elif node.outputs and not node.control_inputs and node.type not in self._opaque:
             return self._add_pure(node)
         node.graph.nodes.append(node)
@@ -114,7 +129,8 @@ class Rewriter:
         """Have the later users of one tensor use another."""
         new = self._replaced[old] = self.resolve(new)
         self._uses[new] += self._uses.pop(old, 0)
-        if new.dims != old.dims or old in self.learned:
+        may_be_size = new.op.type == "Const" != old.op.type and new.dtype.is_integer
+        if new.dims != old.dims or old in self.learned or may_be_size:
             self.learned.add(new)
 
     def replace(
@@ -222,17 +238,21 @@ class Rewriter:
     # Shapes and rules
 
     def _infer(self, node: Operation) -> None:
-        if all(is_known(y.dims) for y in node.outputs):
-            return
         try:
             kinds = node.definition._infer(node.inputs, node.attrs)
             found = [merge_dims(y.dims, k.dims) for y, k in zip(node.outputs, kinds, strict=True)]
         except ValueError:
-            return  # It fails if it is reached.
+            return self._doom(node)
         for y, dims in zip(node.outputs, found, strict=True):
             if dims != y.dims:
                 y.dims, y._known = dims, None
                 self.learned.add(y)
+
+    def _doom(self, node: Operation) -> None:
+        self._doomed.update(node.outputs)
+        for y in node.outputs:
+            if y.dtype.is_numpy_compatible:
+                y.dims = y._known = None
 
     def _apply_rules(self, node: Operation) -> bool:
         for rule, pattern in candidates_for(node) if self._rewrites_left > 0 else ():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from weirflow.ir.dtypes import DType, float32, float64
@@ -104,12 +106,32 @@ def divide_by_power_of_two(x: SymbolicTensor, c: np.ndarray) -> Tensor | None:
     return x * (1 / divisor) if abs(fraction) == 0.5 and abs(exponent) < 100 else None
 
 
+def _root(x: Tensor) -> Tensor:
+    """x ** 0.5, which unlike a square root is positive at -0.0 and at -inf."""
+    return ops.Sqrt(ops.SelectV2(ops.Equal(x, -np.inf), -x, x + 0.0))
+
+
+# No step overflows or underflows unless the result does.
+_POWERS: dict[float | None, Callable[[Tensor], Tensor]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: ops.Square(x * x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / x / x,
+    -3: lambda x: 1 / x / x / x,
+    0.5: _root,
+    1.5: lambda x: _root(x) * abs(x),
+    -0.5: lambda x: 1 / _root(x),
+    -1.5: lambda x: 1 / _root(x) / abs(x),
+    -2.5: lambda x: 1 / _root(x) / x / x,
+}
+
+
 @rewrite(match("Pow", _X, _C))
 def expand_small_power(x: SymbolicTensor, c: np.ndarray) -> Tensor | None:
-    """x ** 2 -> x * x, and x ** 3 -> x * x * x."""
-    if x.dtype not in (float32, float64) or (power := _number(c, x)) not in (2, 3):
-        return None
-    return x * x if power == 2 else x * x * x
+    """x ** 2 -> x * x, and other small whole and half powers by products and square roots."""
+    expand = _POWERS.get(_number(c, x)) if x.dtype in (float32, float64) else None
+    return expand(x) if expand else None
 
 
 @rewrite(match("RealDiv", _X, _C), regroups=True)
