@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,6 +119,29 @@ def collectives_work_in_loops():
         return y, tape.gradient(y, x)
 
     assert [float(y) for y in power(wf.constant(ME + 0.0), wf.constant(5))] == [27, 81]
+
+
+@check
+def the_iterations_of_a_pipeline_overlap():
+    """Task 1 stays in its first iteration until task 0 has reached its fourth."""
+    flag = Path(sys.argv[1], "fourth")
+
+    def lead(i):
+        if i == 3:
+            flag.touch()
+        return i
+
+    def follow(i):
+        end = time.monotonic() + 30
+        while not flag.exists() and time.monotonic() < end:
+            time.sleep(0.01)
+        return np.int32(flag.exists())
+
+    def step(i, seen):
+        x = on(0, lambda: wf.numpy_function(lead, [i], wf.int32, stateful=False))
+        return i + 1, on(1, lambda: seen + wf.numpy_function(follow, [x], wf.int32, stateful=False))
+
+    assert wf.function(lambda: wf.while_loop(lambda i, _: i < 6, step, (0, 0))[1])() == 6
 
 
 @check

@@ -31,8 +31,8 @@ def job(tasks, *arguments, **variables):
 
 
 @pytest.fixture(scope="module")
-def three_tasks():
-    return job(3, HERE / "on_three_tasks.py")
+def three_tasks(tmp_path_factory):
+    return job(3, HERE / "on_three_tasks.py", tmp_path_factory.mktemp("shared"))
 
 
 @needs_mpi
@@ -77,7 +77,9 @@ def test_a_killed_task_ends_the_job():
 
 @needs_mpi
 def test_a_silent_task_ends_the_job():
-    script = HALTS.format("SIGSTOP").replace("if wf", "os.environ['WEIRFLOW_MPI_TIMEOUT'] = '1'\nif wf")
+    script = HALTS.format("SIGSTOP").replace(
+        "if wf", "os.environ['WEIRFLOW_MPI_TIMEOUT'] = '1'\nif wf"
+    )
     done = job(2, "-c", script)
     assert done.returncode != 0
     assert "DeadlineExceededError: Task 0 has waited 1 s for task 1" in done.stderr

@@ -38,7 +38,9 @@ def on(index, compute):
 def parts_of(function, *arguments):
     graph = wf.function(function).get_concrete_function(*arguments).graph
     with override(executor="plan"):
-        return partitions_of(specialise(graph, graph.outputs, None, State()), 3, current_settings())
+        return partitions_of(
+            specialise(graph, graph.outputs, None, State()), State(), current_settings()
+        )
 
 
 def crossings(parts):
@@ -113,6 +115,22 @@ def test_gradients_are_on_the_devices_of_their_nodes(session):
     x = v1.placeholder(wf.float32, [])
     (slope,) = wf.gradients(on(1, lambda: wf.sin(x)), x)
     assert slope.device == "/device:CPU:1"
+
+
+def test_the_cotangents_of_a_pipeline_flow_only_backwards():
+    def step(i, low, high):
+        low = on(1, lambda: wf.sin(low))
+        return i + 1, low, on(2, lambda: high * low)
+
+    def f(x):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = on(0, lambda: wf.while_loop(lambda i, *_: i < 5, step, (0, x, x))[2])
+        return tape.gradient(y, x)
+
+    edges = parts_of(f, wf.constant(1.0)).transfers
+    forward = [edge for edge in edges if (edge.source.cpu, edge.target.cpu) == (1, 2)]
+    assert {edge.label.split()[0] for edge in forward} - {"Exit"} == {"Sin", "_ListTake"}
 
 
 def test_a_loop_on_one_device_is_one_node():
@@ -225,6 +243,20 @@ def test_without_mpi_tasks_are_local_and_collectives_pass_values_on():
         wf.distribute.all_reduce(1, "PRODUCT")
     with pytest.raises(ValueError, match="root"):
         wf.distribute.broadcast(1, root=1)
+
+
+def test_explain_shows_the_parts_and_the_transfers(capsys):
+    wf.explain(cut_loop, wf.constant(3), wf.constant(1.0))
+    printed = capsys.readouterr().out
+    assert "/task:0/device:CPU:1: a control loop; Mul" in printed
+    assert "/task:0/device:CPU:1 to /task:0/device:CPU:0: Mul" in printed
+
+
+def test_a_session_can_log_placement(capsys):
+    config = v1.ConfigProto(log_device_placement=True)
+    with wf.Graph().as_default(), v1.Session(config=config) as session:
+        assert session.run(on(2, lambda: wf.add(1, 2, name="sum"))) == 3
+    assert "sum: (AddV2): /task:0/device:CPU:2" in capsys.readouterr().err
 
 
 def test_nested_lists_with_gaps_survive_the_wire():

@@ -51,9 +51,8 @@ class Session:
         self._config = config or ConfigProto()
         self._config._apply()
         self._variables: dict[str, EagerTensor] = {}
-        self._state = State(
-            Streams(self.graph.seed), self._variable, self._config.device_count.get("CPU")
-        )
+        cpus, logs = self._config.device_count.get("CPU"), self._config.log_device_placement
+        self._state = State(Streams(self.graph.seed), self._variable, cpus, logs)
         self._runners: dict[Any, Runner] = {}
         self._is_closed = False
 

@@ -58,8 +58,6 @@ class ConfigProto:
     def _apply(self) -> None:
         if self.device_count.get("CPU", 1) < 1:
             raise ValueError("A session needs a CPU device, so device_count cannot ask for none.")
-        if self.log_device_placement:
-            raise NotImplementedError("Placement is not logged. wf.explain shows it.")
         if self.intra_op_parallelism_threads:
             config.set_intra_op_parallelism_threads(self.intra_op_parallelism_threads)
         if self.inter_op_parallelism_threads:

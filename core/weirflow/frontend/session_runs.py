@@ -61,7 +61,6 @@ class Runner:
         if has_primitives(self._graph) and current_settings().executor != "frames":
             self._graph = _raised(self._graph)
         self._general: Executable | None = None
-        self._may_specialise = current_settings().optimize
         self._is_static = all(is_known(tensor.dims) for tensor in self._feeds)
         self._specialised: dict[Any, Executable] = {}
         self._counts: dict[Any, int] = {}
@@ -96,7 +95,7 @@ class Runner:
             self._counts.clear()
         count = self._counts[shapes] = self._counts.get(shapes, 0) + 1
         is_due = count >= _RUNS_BEFORE_SPECIALISING and len(self._specialised) < _MOST_SPECIALISED
-        if is_due and not self._is_static and self._may_specialise:
+        if is_due and not self._is_static and current_settings().optimize:
             kinds = [Kind(x.dtype, dims) for x, dims in zip(self._feeds, shapes, strict=True)]
             try:
                 self._specialised[shapes] = self._compile(kinds)

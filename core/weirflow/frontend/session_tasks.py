@@ -43,7 +43,6 @@ class _JointRunner(Runner):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._may_specialise = False  # No task knows the shapes of the others' feeds.
         self._stand_ins = {
             index: np.asarray(stand_in(x._kind))
             for index, x in enumerate(self._feeds)

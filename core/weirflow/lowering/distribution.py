@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -14,19 +15,20 @@ from weirflow.ir import graph as ir
 from weirflow.ir.graph import Operation
 from weirflow.lowering import placement
 from weirflow.lowering.five_primitives import Chains, lower_control_flow
-from weirflow.lowering.frame_layout import FrameExecutor
+from weirflow.lowering.frame_layout import ROLES, FrameExecutor
 from weirflow.lowering.partitioning import Partitions, partition
 from weirflow.lowering.pipeline import Executable, has_primitives
 from weirflow.lowering.regions import contract
 from weirflow.lowering.settings import Settings
+from weirflow.lowering.specialise import State
 from weirflow.registry.catalog import ops
 
 _SOLITARY = ("Const", "Placeholder", "_Exchange", "_Agree")
 
 
-def distribute(graph: Graph, cpus: int | None, settings: Settings) -> Executable | None:
+def distribute(graph: Graph, state: State, settings: Settings) -> Executable | None:
     """The executor for a specialised graph, or None if all of it lands on one device."""
-    if (parts := partitions_of(graph, cpus, settings)) is None:
+    if (parts := partitions_of(graph, state, settings)) is None:
         return None
     executor = FrameExecutor(parts.graph)
     if not parts.is_joint:
@@ -36,10 +38,13 @@ def distribute(graph: Graph, cpus: int | None, settings: Settings) -> Executable
     return JointExecutor(executor, parts.transfers, parts.fingerprint)
 
 
-def partitions_of(graph: Graph, cpus: int | None, settings: Settings) -> Partitions | None:
+def partitions_of(graph: Graph, state: State, settings: Settings) -> Partitions | None:
     """Place, lower and cut a specialised graph. None if all of it lands on one device."""
     is_joint = placement.is_joint(graph.walk())
-    places = placement.place(graph, cpus or inventory.cpu_count(), is_joint)
+    places = placement.place(graph, state.cpus or inventory.cpu_count(), is_joint)
+    for node in graph.walk() if state.logs_placement else ():
+        if node.device and node.type not in ("Const", "Placeholder"):
+            print(f"{node.name}: ({node.type}): {node.device}", file=sys.stderr)
     if len(places) < 2 and not is_joint:
         return None
     if is_joint:
@@ -50,6 +55,24 @@ def partitions_of(graph: Graph, cpus: int | None, settings: Settings) -> Partiti
         _make_plans(graph, Chains(graph), settings)
     flat = lower_control_flow(graph)
     return partition(flat, task_count(), task_index()) if is_joint else partition(flat)
+
+
+def describe(parts: Partitions) -> dict[str, list[str]]:
+    """For `explain`: what runs on each device of this process, and what crosses."""
+    work: dict[str, list[str]] = {}
+    for node in parts.graph.nodes:
+        if (region := node.attrs.get("region")) is not None:
+            work.setdefault(node.device, []).append(
+                f"a plan of {', '.join([member.type for member in region.members])}"
+            )
+        elif "counts" in node.attrs:
+            work.setdefault(node.device, []).append("a control loop")
+        elif node.type not in ROLES:
+            work.setdefault(node.device, []).append(node.type)
+    return {
+        "Devices": [f"{device}: {'; '.join(work[device])}" for device in sorted(work)],
+        "Transfers": [f"{e.source.name} to {e.target.name}: {e.label}" for e in parts.transfers],
+    }
 
 
 def _check_predicates(graph: Graph) -> None:

@@ -243,8 +243,11 @@ class _Region:
             merged.op.attrs["N"] = 2
         exits = [testing.passed(ops.Exit, side[0]) for side in sides]
         now[count].op.attrs["counts"] = True
-        for variable, merged, side, left in zip(body.inputs[1:], now, sides, exits, strict=False):
-            merged.op.device = side[0].op.device = left.op.device = variable.op.device
+        # A variable lives where it was placed, and a chain's token where the chain ends.
+        homes = [*[x.op.device for x in body.inputs[1:]], ""]
+        homes += [stepping.latest[chain].device for chain in chains]
+        for home, merged, side, left in zip(homes, now, sides, exits, strict=True):
+            merged.op.device = side[0].op.device = left.op.device = home
         self.latest.update(zip(chains, [x.op for x in exits[count + 1 :]], strict=True))
         return exits[: count + 1], exits
 

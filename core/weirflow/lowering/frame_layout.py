@@ -16,7 +16,7 @@ from weirflow.runtime.scheduler import Scheduler
 
 DEEPEST = 1000  # Frames within frames.
 _CONTROL = -1
-_ROLES = {
+ROLES = {
     "Switch": Role.SWITCH,
     "Merge": Role.MERGE,
     "Enter": Role.ENTER,
@@ -88,7 +88,7 @@ class Layout:
 
     def _is_immediate(self, source: Operation, tensor: SymbolicTensor) -> bool:
         """Whether this input is a constant that needs no edge, in whatever frame."""
-        role = _ROLES.get(source.type, Role.KERNEL)
+        role = ROLES.get(source.type, Role.KERNEL)
         return tensor.op.type == "Const" and role is not Role.MERGE
 
     def _senders(self, source: Operation) -> list[Operation]:
@@ -98,7 +98,7 @@ class Layout:
     def _add(self, source: Operation) -> None:
         earlier = [self._by_source[op] for op in self._senders(source) if op in self._by_source]
         frame = earlier[0].output_frame if earlier else self.frames[0]
-        role = _ROLES.get(source.type, Role.KERNEL)
+        role = ROLES.get(source.type, Role.KERNEL)
         node = self._by_source[source] = self._new_node(role, source, frame)
         if source.type in ("_Plan", "_StatefulPlan"):
             node.kernel = source.attrs["region"].kernel()

@@ -23,6 +23,7 @@ from weirflow.ir import dtypes
 from weirflow.ir import graph as ir
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.origin import at
 from weirflow.ir.specs import Kind
 from weirflow.ir.walks import has_effect
 from weirflow.registry.catalog import ops
@@ -46,7 +47,11 @@ class Edge(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.node.label.replace("_Exchange '_Exchange", "The collective 'exchange")
+        """For messages: the node that really makes it."""
+        if self.node.type == "_Exchange":
+            return f"A collective{at(self.node.origin)}"
+        region = self.node.attrs.get("region")
+        return (region.makers[self.output] if region else self.node).label
 
 
 class Partitions(NamedTuple):

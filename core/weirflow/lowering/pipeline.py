@@ -82,11 +82,15 @@ def compile_function(
     state: State | None = None,
 ) -> Executable:
     settings, state = current_settings(), state or State()
+    if kinds and may_span_devices(source):
+        from weirflow.lowering.placement import is_joint
+
+        kinds = None if is_joint(source.walk()) else kinds  # No task knows the others' shapes.
     graph = specialised(source, outputs, kinds, state, settings)
-    if may_span_devices(graph):
+    if may_span_devices(graph) or state.logs_placement:
         from weirflow.lowering.distribution import distribute
 
-        if (executable := distribute(graph, state.cpus, settings)) is not None:
+        if (executable := distribute(graph, state, settings)) is not None:
             return executable
     graph = optimised(graph, settings)
     if settings.probes:

@@ -21,10 +21,17 @@ from weirflow.runtime.plan_calls import PlanKernel
 
 
 class Region:
-    """What a `_Plan` node runs. `graph` is a function, and `members` the nodes it was made of."""
+    """What a `_Plan` node runs. `graph` is a function, and `members` the nodes it was made of.
+    `makers` holds the member that gave each output, and then the last member."""
 
-    def __init__(self, graph: Graph, members: Sequence[Operation], settings: Settings) -> None:
-        self.graph, self.members, self._settings = graph, members, settings
+    def __init__(
+        self,
+        graph: Graph,
+        members: Sequence[Operation],
+        makers: list[Operation],
+        settings: Settings,
+    ) -> None:
+        self.graph, self.members, self.makers, self._settings = graph, members, makers, settings
         self._kernel: PlanKernel | None = None
 
     def kernel(self) -> PlanKernel:
@@ -61,7 +68,7 @@ def as_one_node(
         function.targets = replay.copies_of([node for node in nodes if node in used])
     op = ops._StatefulPlan if function.is_stateful else ops._Plan
     controls = dict.fromkeys([c for node in nodes for c in node.control_inputs if c not in inside])
-    attrs = {"region": Region(function, nodes, settings)}
+    attrs = {"region": Region(function, nodes, [*[y.op for y in outputs], nodes[-1]], settings)}
     whole = Operation(first.graph, op, inputs, attrs, first.name, first.origin, tuple(controls))
     whole.device, whole.outputs = first.device, outputs
     for index, y in enumerate(outputs):

@@ -36,6 +36,7 @@ class State(NamedTuple):
     streams: Streams = global_streams
     variable: Callable[[Operation], Tensor] = _no_session
     cpus: int | None = None
+    logs_placement: bool = False
 
 
 class Specialise(Replay):
@@ -130,8 +131,10 @@ def specialise(
     )
     with working_in(graph):
         for x, kind in zip(source.inputs, kinds or [x._kind for x in source.inputs], strict=True):
-            graph.add_input(kind, x.op.name).op.device = x.op.device
+            graph.add_input(kind, x.op.name)
         replay.call(source, graph.inputs)
+        for old, new in zip(source.inputs, graph.inputs, strict=True):
+            new.op.device = old.op.device if old in replay._used else ""
         replay.close_loops()
         graph.finish([replay.value(y) for y in outputs])
         graph.targets = replay.copies_of(source.targets)

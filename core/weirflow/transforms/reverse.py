@@ -28,6 +28,8 @@ from weirflow.transforms.cotangents import (
     zeros_like,
 )
 
+_ANYWHERE = contextlib.nullcontext()
+
 
 class NoGradient(NotFoundError, LookupError):
     """A gradient was asked for through an op that has none."""
@@ -54,7 +56,8 @@ class Totals:
         elif gradient is not None:
             if (total := self._dense.get(key)) is not None:
                 add = ops.TensorListAdd if total.dtype is dtypes.variant else ops.AddV2
-                gradient = add(total, gradient)
+                with _beside(tensor):
+                    gradient = add(total, gradient)
             self._dense[key] = gradient
 
     def take(self, tensor: Tensor) -> Tensor | None:
@@ -81,6 +84,14 @@ class Totals:
             return parts[0] if len(parts) == 1 else _joined(parts)
         self.add(tensor, total := self.take(tensor))
         return total
+
+
+def _beside(tensor: Tensor) -> contextlib.AbstractContextManager[Any]:
+    """Cotangents are summed where their tensor was made, which is where the sum is needed."""
+    graph = current().graph
+    if graph and isinstance(tensor, SymbolicTensor) and tensor.op.device:
+        return graph._setting("_device", tensor.op.device)
+    return _ANYWHERE
 
 
 def _joined(parts: Sequence[IndexedSlices]) -> IndexedSlices:

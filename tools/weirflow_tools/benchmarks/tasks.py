@@ -84,7 +84,9 @@ def launch(tasks: int) -> dict[str, float]:
 
 def main() -> None:
     one, two = launch(1), launch(2)
-    print(f"a training step: {one['step'] * 1e3:.1f} ms on one task, {two['step'] * 1e3:.1f} on two")
+    print(
+        f"a training step: {one['step'] * 1e3:.1f} ms on one task, {two['step'] * 1e3:.1f} on two"
+    )
     print(f"speed-up:        {one['step'] / two['step']:.2f}")
     print(f"a joint run:     {two['run'] * 1e6:.0f} us, with one all_reduce of a scalar")
     print(f"a hop:           {two['small'] * 1e6:.0f} us")

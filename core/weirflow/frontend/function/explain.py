@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from weirflow.frontend.function.concrete import ConcreteFunction
@@ -12,7 +12,7 @@ from weirflow.ir.errors import InaccessibleTensorError
 from weirflow.ir.graph import Graph, out_of_scope
 from weirflow.ir.shapes import is_known
 from weirflow.lowering import tiers
-from weirflow.lowering.pipeline import has_primitives
+from weirflow.lowering.pipeline import has_primitives, may_span_devices
 from weirflow.lowering.settings import current_settings
 from weirflow.lowering.specialise import State, specialise
 from weirflow.passes.memory import peak_bytes
@@ -24,7 +24,8 @@ from weirflow.passes.text import graph_lines
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Print the graph that `fn(*args, **kwargs)` would run, what each pass did to it, the memory
-    that it needs and the tier that runs each loop. Nothing is run.
+    that it needs and the tier that runs each loop. Nothing is run. For a graph that spans
+    devices, it prints what runs on each and the transfers between them.
 
     `fn` is a `wf.function`, a concrete function, or a Python function to trace. An argument may
     be a `TensorSpec`.
@@ -36,6 +37,11 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     for tensor in source.captures:
         raise InaccessibleTensorError(out_of_scope(tensor))
     graph = specialise(source, source.outputs, [x._kind for x in source.inputs], State())
+    if may_span_devices(graph):
+        from weirflow.lowering import distribution
+
+        if (parts := distribution.partitions_of(graph, State(), settings)) is not None:
+            return _print(graph_lines(source), distribution.describe(parts))
     count, peak = _count(graph), peak_bytes(graph)
     if not settings.optimize:
         passes = ["The optimiser is off."]
@@ -48,7 +54,11 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         "Memory": list(_memory(graph, peak, settings.options.memory_budget)),
         "Execution": tiers.describe(graph),
     }
-    print(*graph_lines(graph), sep="\n")
+    return _print(graph_lines(graph), sections)
+
+
+def _print(graph: Iterable[str], sections: dict[str, list[str]]) -> None:
+    print(*graph, sep="\n")
     for title, lines in sections.items():
         print(f"\n{title}:", *lines, sep="\n  ")
 
