@@ -9,6 +9,7 @@
 
 #define MAX_TILE_ROWS 8
 #define MAX_TILE_VECTORS 8
+#define MIN_PREFETCHING_ROWS 18 /* With fewer, memory cannot keep up anyway. */
 
 /* Up to this many multiplications, each element of a product is exactly
  *     acc = 0; for k ascending: acc = fma(a, b, acc); activation(acc + addend)
@@ -37,6 +38,10 @@ typedef struct block {
     int64_t b_panel;     /* from one panel of columns to the next */
     int vectors;         /* the width of a panel */
     activation activation;
+    /* Hints, for operands that are not in the cache. If b is not, `next_b` is the panel that will
+     * be read after this block's. */
+    const char *next_b;
+    bool is_a_far;
 } block;
 
 /* A copy of `depth` rows of b into panels, whose rows are padded with zeros to whole vectors. */

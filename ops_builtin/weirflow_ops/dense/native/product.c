@@ -160,7 +160,8 @@ static void choose_blocks(product *p) {
     p->block_depth = divide_up(each, divide_up(each, depth));
     int64_t panels = divide_up(p->columns, width);
     int64_t fitting = larger(1, cached_bytes() / (p->block_depth * width * item));
-    p->block_columns = (p->method == BY_DOTS ? panels : smaller(panels, fitting)) * width;
+    if (p->method != BY_DOTS) panels = divide_up(panels, larger(1, divide_up(panels, fitting)));
+    p->block_columns = panels * width;
 }
 
 static double estimate_nanoseconds(const product *p) {
@@ -243,6 +244,23 @@ static int64_t next_columns(const product *p, int64_t j, int64_t end) {
     return columns;
 }
 
+/* How many rows, from i on, make the next block. The last is not left with only a few. */
+static int64_t next_rows(int64_t i, int64_t end) {
+    return end - i <= BLOCK_ROWS ? end - i : end - i < BLOCK_ROWS * 3 / 2 ? BLOCK_ROWS / 2
+                                                                          : BLOCK_ROWS;
+}
+
+/* For a b that was packed ahead, and so long ago, the first panel after the block at [k, j]. */
+static const char *next_panel(const product *p, const block *piece, int64_t k, int64_t j,
+                              range depths) {
+    if (!p->packed_b || piece->rows < MIN_PREFETCHING_ROWS) return NULL;
+    if (p->depth * padded_row(p) <= 2 * cached_bytes()) return NULL;
+    if ((k += piece->depth) == depths.end) k = depths.begin, j += piece->columns;
+    int64_t depth = smaller(p->block_depth, depths.end - k);
+    return j < p->columns ? p->packed_b + k * padded_row(p) + j * depth * p->loops->item
+                          : piece->at.b;
+}
+
 static void multiply_part(const product *p, operands at, activation finish, range rows,
                           range columns, range depths, char *scratch) {
     const loops *loops = p->loops;
@@ -253,6 +271,8 @@ static void multiply_part(const product *p, operands at, activation finish, rang
     block piece = {.a_rows = a_rows, .a_depths = a_depths, .c_rows = c_rows, .vectors = p->vectors};
     const grid copied_rows = grid_of(BLOCK_ROWS, item);
     const grid copied_depths = grid_of(p->block_depth, BLOCK_ROWS * item);
+    const bool is_a_far = is_contiguous(&p->a_depths, item) && p->columns >= 4 * panel_columns(p) &&
+                          p->rows * p->depth * item > cached_bytes();
     char *b_scratch = scratch + p->copies_a * BLOCK_ROWS * p->block_depth * item;
 
     for (int64_t j = columns.begin; j < columns.end; j += piece.columns) {
@@ -269,7 +289,9 @@ static void multiply_part(const product *p, operands at, activation finish, rang
             if (p->copies_a) list_offsets(&copied_depths, 0, piece.depth, a_depths);
             else list_offsets(&p->a_depths, k, p->method == BY_DOTS ? 1 : piece.depth, a_depths);
             for (int64_t i = rows.begin; i < rows.end; i += piece.rows) {
-                piece.rows = smaller(BLOCK_ROWS, rows.end - i);
+                piece.rows = next_rows(i, rows.end);
+                piece.next_b = i == rows.begin ? next_panel(p, &piece, k, j, depths) : NULL;
+                piece.is_a_far = is_a_far && !piece.next_b;
                 if (p->copies_a) copy_a(p, at.a, i, k, &piece, scratch);
                 if (p->copies_a) list_rows(&copied_rows, 0, piece.rows, a_rows);
                 else list_rows(&p->a_rows, i, piece.rows, a_rows);

@@ -32,6 +32,21 @@ INLINE void finish_tile(const block *p, int64_t i, int64_t j, int64_t tail,
 
 /* ---- Tiles of R rows and V vectors ---- */
 
+/* Unless `pace` is 0, it prefetches from `ahead` on, that many bytes for each k. */
+INLINE void add_products(const block *p, const char *const *rows, const char *b, const char *ahead,
+                         int64_t pace, vector sums[][MAX_TILE_VECTORS], const int R, const int V) {
+    const int64_t step = p->b_step, *end = p->a_depths + p->depth;
+    for (const int64_t *depth = p->a_depths; depth < end; depth++, b += step) {
+        vector right[MAX_TILE_VECTORS];
+        UNROLLED (int v = 0; v < V; v++) right[v] = load(b + v * WF_VECTOR_BYTES);
+        if (pace) __builtin_prefetch(ahead += pace, 0, 2);
+        UNROLLED (int r = 0; r < R; r++) {
+            vector left = splat(load_real(rows[r] + *depth));
+            UNROLLED (int v = 0; v < V; v++) sums[r][v] = fma_vector(left, right[v], sums[r][v]);
+        }
+    }
+}
+
 INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, int64_t tail,
                           const int R, const int V) {
     vector sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
@@ -44,16 +59,21 @@ INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, i
     if (p->depth >= 32)
         UNROLLED (int r = 0; r < R; r++)
             __builtin_prefetch(p->at.c + p->c_rows[i + r] + j * ITEM + V * WF_VECTOR_BYTES - 1, 1);
-    const int64_t step = p->b_step, *end = p->a_depths + p->depth;
-    for (const int64_t *depth = p->a_depths; depth < end; depth++, b += step) {
-        vector right[MAX_TILE_VECTORS];
-        UNROLLED (int v = 0; v < V; v++) right[v] = load(b + v * WF_VECTOR_BYTES);
-        UNROLLED (int r = 0; r < R; r++) {
-            vector left = splat(load_real(rows[r] + *depth));
-            UNROLLED (int v = 0; v < V; v++) sums[r][v] = fma_vector(left, right[v], sums[r][v]);
-        }
+    if (R >= 4 && p->next_b) { /* Each tile fetches its share of the next panel. */
+        const char *next = j + V * LANES < p->columns ? b + p->b_panel : p->next_b;
+        const int64_t share = divide_up(p->b_step, p->rows);
+        add_products(p, rows, b, next + i * share * p->depth, larger(1, R * share), sums, R, V);
+    } else {
+        add_products(p, rows, b, NULL, 0, sums, R, V);
     }
     finish_tile(p, i, j, tail, sums, R, V);
+}
+
+/* Fetch one of `parts` of the R rows of a from i on. */
+INLINE void prefetch_rows(const block *p, int64_t i, int64_t part, int64_t parts, const int R) {
+    for (int64_t k = part * (64 / ITEM); k < p->depth; k += parts * (64 / ITEM))
+        UNROLLED (int r = 0; r < R; r++)
+            __builtin_prefetch(p->at.a + p->a_rows[i + r] + p->a_depths[k], 0, 2);
 }
 
 /* Rows [top, bottom) of panels [first, end). Rows of a stay in L1 while the panels stream by. */
@@ -66,6 +86,8 @@ typedef void tile_function(const block *, int64_t top, int64_t bottom, int64_t f
             for (int64_t panel = first; panel < end; panel++) {                              \
                 int64_t j = panel * p->vectors * LANES;                                      \
                 int64_t tail = smaller(LANES, p->columns - j - (V - 1) * LANES);             \
+                if (R >= 4 && p->is_a_far && i + R < p->rows)                                \
+                    prefetch_rows(p, i + R, panel - first, end - first, R);                  \
                 multiply_tile(p, i, j, p->at.b + panel * p->b_panel, tail, R, V);            \
             }                                                                                \
     }
@@ -73,11 +95,11 @@ typedef void tile_function(const block *, int64_t top, int64_t bottom, int64_t f
 
 /* clang-format off */
 #define COMMON_TILES(X) \
-    X(1, 1) X(2, 1) X(4, 1) X(6, 1) X(8, 1) X(1, 2) X(2, 2) X(4, 2) X(6, 2) \
+    X(1, 1) X(2, 1) X(4, 1) X(6, 1) X(8, 1) X(1, 2) X(2, 2) X(4, 2) X(5, 2) X(6, 2) \
     X(1, 3) X(2, 3) X(4, 3) X(1, 4) X(2, 4) X(1, 5) X(1, 6) X(1, 7) X(1, 8)
 /* clang-format on */
 #if REGISTERS == 32
-#define TILES(X) COMMON_TILES(X) X(6, 3) X(4, 4) X(6, 4)
+#define TILES(X) COMMON_TILES(X) X(5, 3) X(6, 3) X(4, 4) X(5, 4) X(6, 4)
 #define WIDEST 4
 static const int heights[MAX_TILE_VECTORS + 1] = {0, 8, 6, 6, 6, 1, 1, 1, 1};
 #else
@@ -92,6 +114,12 @@ static tile_function *const tile_of[MAX_TILE_VECTORS + 1][MAX_TILE_ROWS + 1] = {
 static void multiply_panels(const block *p, int vectors, int64_t first, int64_t end) {
     int height = heights[vectors];
     int64_t rest = (uint32_t)p->rows % height, top = p->rows - rest;
+    int64_t fives = 5 * (6 - rest); /* rows in tiles of 5, which leave whole tiles of 6 */
+    if (height == 6 && rest && fives <= p->rows) {
+        if (fives < p->rows) tile_of[vectors][6](p, 0, p->rows - fives, first, end);
+        tile_of[vectors][5](p, p->rows - fives, p->rows, first, end);
+        return;
+    }
     if (height == 6 && top && rest && rest <= 2) { /* Two tiles of 4 keep more sums in flight. */
         top -= 6;
         rest = 4;
@@ -103,7 +131,10 @@ static void multiply_panels(const block *p, int vectors, int64_t first, int64_t 
 static void multiply_tiles(const block *p) {
     uint32_t vectors = divide_up(p->columns, LANES);
     int64_t panels = vectors / p->vectors, rest = vectors % p->vectors;
-    if (panels) multiply_panels(p, p->vectors, 0, panels);
+    /* A b that comes from afar goes panel by panel, which gives the next one time to arrive. */
+    int64_t together = p->next_b ? 1 : panels;
+    for (int64_t first = 0; first < panels; first += together)
+        multiply_panels(p, p->vectors, first, first + together);
     if (rest) multiply_panels(p, rest, panels, panels + 1);
 }
 

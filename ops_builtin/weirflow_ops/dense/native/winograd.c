@@ -133,6 +133,7 @@ static bool convolve_block(const winograd *w, operands at, range tiles, range co
     block piece = {.rows = count, .depth = w->depth, .a_rows = a_rows, .a_depths = depths,
                    .c_rows = c_rows, .b_step = panel_step(w), .b_panel = w->depth * panel_step(w),
                    .vectors = w->vectors};
+    const bool is_far = POINTS * w->filter_apart > 1 << 20 && count >= MIN_PREFETCHING_ROWS;
     bool is_finite = true;
     for (int64_t j = columns.begin; j < columns.end; j += w->block_columns) {
         int64_t width = smaller(w->block_columns, columns.end - j);
@@ -141,6 +142,7 @@ static bool convolve_block(const winograd *w, operands at, range tiles, range co
             piece.at.a = inputs + point * w->input_apart;
             piece.at.b = at.b + point * w->filter_apart + j * w->depth * item;
             piece.at.c = outputs + point * w->output_apart;
+            if (is_far) piece.next_b = piece.at.b + (point + 1 < POINTS) * w->filter_apart;
             w->loops->tiles(&piece);
         }
         for (int64_t i = 0; i < count; i++)
