@@ -135,6 +135,8 @@ def test_lookups_that_are_out_of_the_ordinary():
         lambda i: wf.reduce_sum([10, 10] % wf.stack([1, 3 - i])),
         lambda i: 2 ** (2 - i),
         lambda i: wf.gather([1, 2, 3], i),
+        lambda i: wf.gather([1, 2, 3], [0, i])[1],
+        lambda i: wf.slice([1, 2, 3, 4], [i], [2])[1],
         lambda i: wf.constant([1, 2, 3])[-1 - i],
         lambda i: wf.TensorArray(wf.int32, 3).write(0, i).write(i, i).read(0),
     ],
@@ -149,3 +151,42 @@ def test_errors_are_the_interpreters(step):
         return str(caught.value)
 
     assert "in iteration 3:" in message("jit") == message("plan")
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, np.int32, np.int64])
+def test_ops_along_a_short_axis(dtype):
+    def function(*inputs):
+        flags = list(itertools.product([False, True], repeat=2))
+        pairs = [(x, axis) for x in inputs for axis in range(-1, x.ndim - 1)]
+        return [
+            *[find(x, axis) for x, axis in pairs for find in (wf.argmax, wf.argmin, wf.reduce_sum)],
+            *[wf.cumsum(x, axis, *each) for x, axis in pairs for each in flags],
+            *[wf.math.cumprod(x, axis, True) for x, axis in pairs],
+        ]
+
+    values = (np.random.default_rng(0).normal(size=(12, 9)) * 3).astype(dtype)
+    check(function, edges(dtype).reshape(4, 2), edges(dtype)[[0, 0]], values[0], values)
+
+
+def test_one_hot():
+    check(
+        lambda i, on: [wf.one_hot(i, 3, on, -on, axis) for axis in (-1, 0, 1)],
+        [[0, 2], [-1, 3]],
+        1.5,
+    )
+
+
+@pytest.mark.parametrize("rows", [5, 400])
+def test_several_parts_at_once(rows):
+    def function(x, i):
+        pairs, twice = wf.stack([i, i[::-1] % 3], 1), wf.concat([i, i], 0)[:, None]
+        return [
+            wf.gather(x, i),
+            wf.gather_nd(x, pairs),
+            wf.slice(x, [i[1], i[2]], [2, 2]),
+            wf.tensor_scatter_nd_update(x + 1, pairs, x[0]),
+            wf.tensor_scatter_nd_update(x + 2, twice, wf.concat([x[:3], -x[:3]], 0)),
+            wf.tensor_scatter_nd_add(x + 3, twice, wf.concat([x[:3], x[2:5]], 0)),
+        ]
+
+    check(function, np.random.default_rng(0).normal(size=(rows, 3)), [4, 3, 1])

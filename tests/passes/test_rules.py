@@ -36,6 +36,11 @@ def conv(x, filters=FILTER):
     return wf.nn.conv2d(x, filters, 1, "SAME")
 
 
+def slope_of_parts(part, x):
+    """The gradient of a loop that adds up parts of x."""
+    return wf.gradients(repeat(2, lambda i, y: y + wf.reduce_sum(part(i) ** 2), 0.0), x)
+
+
 def both(first, then):
     """A program that returns the intermediate value too."""
     return lambda x: [y := first(x), then(y)]
@@ -102,6 +107,15 @@ CASES = {
     ),
     "divide_by_power_of_two": (Case(lambda x: x / -8.0), Case(lambda x: (x / 3.0, x / 2.0**-140))),
     "expand_small_power": (loose(lambda x: x**2 + x**3, ODD), Case(lambda x: (x**0.7, 2.0**x))),
+    "reshape_whole_slice": (Case(lambda x: x[:, None]), Case(lambda x: (x[::-1], x[1:]))),
+    "read_window": (
+        Case(lambda x: repeat(2, lambda i, y: y + x[i, 1:], x[0, :2])),
+        Case(lambda x: repeat(2, lambda i, y: y + x[i, :] + wf.reduce_sum(x[:i]), x[0])),
+    ),
+    "add_to_window": (
+        Case(lambda x: slope_of_parts(lambda i: x[i, 1:], x), X),
+        Case(lambda x: slope_of_parts(lambda i: x[0, i : i + 2], x), X),
+    ),
     "divide_by_constant": (loose(lambda x: x / 3.0, fast_math=True), Case(lambda x: x / 3.0)),
     "hoist_common_factor": (
         Case(lambda n: n * n[0] + n[1] * n, INTS),
@@ -245,3 +259,25 @@ def test_small_powers_keep_their_special_cases(power):
     (found,), (wanted,) = [run(lambda x: x**power, x, optimize=flag) for flag in (True, False)]
     np.testing.assert_allclose(found, wanted, rtol=3e-7, atol=1e-44)
     assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_windows_wrap_and_clamp_as_slices_do(dtype):
+    def program(x, start):
+        def step(i, total):
+            k = start + wf.cast(i, dtype)
+            parts = (
+                x[k : k + 2],
+                x[k - 1 : k + 1, 1],
+                x[k % 8 - 4, -2:],
+                x[1:9, k // 3],
+                x[k + 1 : k],
+            )
+            return total * 2 + sum(wf.reduce_sum(y) + wf.size(y) for y in parts)
+
+        return repeat(13, step, 0)
+
+    x = np.arange(20, dtype=np.int32).reshape(4, 5) ** 2
+    assert optimised(program, x, dtype(-6)).deeds["read_window"] == 5
+    with pytest.raises(wf.errors.InvalidArgumentError, match="-6"):
+        run(program, x, dtype(-18))

@@ -33,6 +33,7 @@ OPS = {
 REWRITES = {
     "dense": "MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
+    "windows": "StridedSlice _TensorStridedSliceAdd",
 }
 
 

@@ -6,6 +6,7 @@ out of the ordinary, errors included, is left to the kernel itself.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -35,11 +36,11 @@ class Form(NamedTuple):
     may_call: bool = False  # In unusual cases the kernel runs instead.
 
 
-def _positions(slot: Slot) -> np.ndarray:
+def positions(slot: Slot) -> np.ndarray:
     return np.arange(slot.count).reshape(slot.dims or ())
 
 
-def _is_near(indices: np.ndarray) -> bool:
+def is_near(indices: np.ndarray) -> bool:
     return bool(np.ptp(indices) < MOST_LANES)
 
 
@@ -58,7 +59,7 @@ def elementwise(step: Instruction, node: Any) -> Form | None:
     result = step.outputs[0]
 
     def write(places: Places) -> None:
-        spread = [np.broadcast_to(_positions(x), result.dims or ()).ravel() for x in step.inputs]
+        spread = [np.broadcast_to(positions(x), result.dims or ()).ravel() for x in step.inputs]
         operands = map(places.get, step.inputs, spread)
         evaluation = Evaluation(
             places.f, result.count, dict(zip(expression.inputs, operands, strict=True))
@@ -85,7 +86,7 @@ def rearrangement(step: Instruction, node: Any) -> Form | None:
         return None
     starts = np.cumsum([1, *[slot.count for slot in sources]])
     for index, slot, start in zip(moved, sources, starts, strict=False):
-        inputs[index] = from_numpy(np.asarray(_positions(slot) + start, np.int32))
+        inputs[index] = from_numpy(np.asarray(positions(slot) + start, np.int32))
     if any(value is None for value in inputs):
         return None
     inputs = [
@@ -111,7 +112,7 @@ def rearrangement(step: Instruction, node: Any) -> Form | None:
         ]
         for found in maps
     ]
-    if not all(_is_near(indices) for each in parts for _, _, indices in each):
+    if not all(is_near(indices) for each in parts for _, _, indices in each):
         return None
 
     def write(places: Places) -> None:
@@ -137,7 +138,7 @@ def _smaller(a: Scalar, b: Scalar) -> Scalar:
     return scalars.select((b < a) | (b != b), b, a)
 
 
-_COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
+COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "Sum": lambda a, b: a + b,
     "Mean": lambda a, b: a + b,
     "Prod": lambda a, b: a * b,
@@ -149,23 +150,32 @@ _COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
 _REDUCED_NATIVELY = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.bool_)
 
 
-def reduction(step: Instruction, node: Any) -> Form | None:
-    if node.type not in _COMBINE:
-        return None
+def short_terms(step: Instruction) -> np.ndarray | None:
+    """For a kernel that goes along the axes in its second input, if they are short: a row for
+    each step, of the elements that it takes in."""
     (x, axes), (result,) = step.inputs, step.outputs
-    if not (is_tiny(x) and is_tiny(result)) or axes.storage.constant is None:
+    if not (is_readable(x) and is_tiny(result)) or axes.storage.constant is None:
         return None
-    count = x.count // result.count
-    is_whole_mean = node.type == "Mean" and not x.dtype.is_floating
-    if count > _MOST_REDUCED or x.dtype not in _REDUCED_NATIVELY or is_whole_mean:
+    if x.offset is None or x.dtype not in _REDUCED_NATIVELY:
         return None
-    reduced = sorted({int(axis) % len(x.dims or (0,)) for axis in np.ravel(axes.storage.constant)})
-    terms = np.moveaxis(_positions(x), reduced, range(len(reduced))).reshape(count, -1)
+    along = sorted({int(axis) % len(x.dims or (0,)) for axis in np.ravel(axes.storage.constant)})
+    count = math.prod([(x.dims or ())[axis] for axis in along])
+    terms = np.moveaxis(positions(x), along, range(len(along))).reshape(count, -1)
+    is_in_reach = is_tiny(x) or np.ptp(terms[0]) < len(terms[0])  # Or else, side by side.
+    return terms if count <= _MOST_REDUCED and is_in_reach else None
+
+
+def reduction(step: Instruction, node: Any) -> Form | None:
+    if node.type not in COMBINE or (terms := short_terms(step)) is None:
+        return None
+    x, (result,), count = step.inputs[0], step.outputs, len(terms)
+    if node.type == "Mean" and not x.dtype.is_floating:
+        return None
 
     def write(places: Places) -> None:
         total = places.get(x, terms[0])
         for indices in terms[1:]:
-            total = evaluate(places, _COMBINE[node.type], total, places.get(x, indices))
+            total = evaluate(places, COMBINE[node.type], total, places.get(x, indices))
         if node.type == "Mean":
             total = evaluate(places, lambda total: scalars.apply("div", total, count), total)
         places.put(result, total)
@@ -181,14 +191,14 @@ def product(step: Instruction, node: Any, changing: Collection[Slot]) -> Form | 
     if not (is_tiny(result) and result.dtype.is_floating and all(map(is_readable, step.inputs))):
         return None
     a, b = (
-        _positions(x).T if node.attrs[f"transpose_{side}"] else _positions(x)
+        positions(x).T if node.attrs[f"transpose_{side}"] else positions(x)
         for x, side in zip(factors, "ab", strict=True)
     )
     (rows, depth), columns = a.shape, b.shape[1]
     if rows * depth * columns > _MOST_MULTIPLIES:
         return None
     terms = np.repeat(a.T, columns, axis=1), np.tile(b, rows)
-    is_far = [not _is_near(indices[0]) for indices in terms]
+    is_far = [not is_near(indices[0]) for indices in terms]
     transposed = [x for x, far in zip(factors, is_far, strict=True) if far]
     if any(x.storage in changing for x in transposed):
         return None
@@ -203,8 +213,8 @@ def product(step: Instruction, node: Any, changing: Collection[Slot]) -> Form | 
             ]
             total = places.f.call(fma, result.dtype, result.count, *pair, total)
         for addend in step.inputs[2:]:
-            spread = np.broadcast_to(_positions(addend), (rows, columns)).ravel()
-            total = evaluate(places, _COMBINE["Sum"], total, places.get(addend, spread))
+            spread = np.broadcast_to(positions(addend), (rows, columns)).ravel()
+            total = evaluate(places, COMBINE["Sum"], total, places.get(addend, spread))
         places.put(result, total)
 
     return Form(write, transposed, transposed)

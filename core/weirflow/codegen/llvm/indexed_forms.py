@@ -1,4 +1,4 @@
-"""The inline forms of reading and writing one small part of a tensor or list, by its index.
+"""The inline forms of reading and writing a few small parts of a tensor or list, by index.
 
 Each checks that the case is the usual one, and leaves any other to the kernel: an index out of
 range, memory that is shared, a list that must grow or whose items do not lie side by side.
@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from weirflow.codegen.expression import maximum
-from weirflow.codegen.llvm.forms import Form, evaluate
+from weirflow.codegen.llvm.forms import Form, evaluate, is_near
 from weirflow.codegen.llvm.places import Places, is_readable, is_tiny
 from weirflow.codegen.llvm.text import Vector
 from weirflow.ir import dtypes
@@ -23,6 +23,8 @@ from weirflow.lowering.program import Instruction, Slot
 from weirflow.runtime.plan import LAYOUT
 
 Require = Callable[[str], None]
+
+_MOST_PARTS = 8
 
 
 @contextlib.contextmanager
@@ -63,66 +65,103 @@ _COMBINE: dict[str, Any] = {
 }
 
 
-def _takes_one_part(step: Instruction, node: Any) -> bool:
-    """Whether the second input is `i, j, ...` on the leading axes of the first."""
+def _part_count(step: Instruction, node: Any) -> int:
+    """How many `i, j, ...` on the leading axes of the first input the second holds. It is zero
+    if they are many, or if it holds something else."""
     attrs, (table, indices) = node.attrs, step.inputs[:2]
     if not (is_readable(table) and is_tiny(indices)):
-        return False
+        return 0
+    if "Strided" in node.type:
+        masks = [attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis")]
+        strides = step.inputs[3].storage.constant
+        is_plain = not any(masks) and strides is not None and np.all(np.asarray(strides) == 1)
+        return int(is_plain and attrs["shrink_axis_mask"] == (1 << indices.count) - 1)
     if node.type == "GatherV2":
         axis = step.inputs[2].storage.constant
         is_first_axis = axis is not None and not np.any(axis) and not attrs["batch_dims"]
-        return is_first_axis and indices.count == 1
-    if "Strided" not in node.type:
-        return (indices.dims or ())[-1:] == (indices.count,)
-    masks = [attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis")]
-    strides = step.inputs[3].storage.constant
-    is_plain = not any(masks) and strides is not None and np.all(np.asarray(strides) == 1)
-    return bool(is_plain) and attrs["shrink_axis_mask"] == (1 << indices.count) - 1
+        count = indices.count if is_first_axis else 0
+    else:
+        count = indices.count // indices.dims[-1] if indices.dims else 0
+    return count if count <= _MOST_PARTS else 0
 
 
-def _part(places: Places, table: Slot, indices: Slot, require: Require) -> str:
-    """The address of `table[indices]`."""
+def _address(
+    places: Places, table: Slot, starts: Sequence[Vector], sizes: Sequence[int], require: Require
+) -> str:
+    """That of a block with these starts and sizes on the leading axes."""
     f, offset, dims = places.f, "0", table.dims or ()
-    for axis in range(indices.count):
-        index = _index(places, indices, axis)
-        require(f"ult {index}, {dims[axis]}")
+    for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+        require(f"ult {start}, {max(dims[axis] - size + 1, 0)}")
         stride = math.prod(dims[axis + 1 :]) * table.dtype.size
-        offset = f.let(f"add i64 {offset}, {f.let(f'mul {index}, {stride}')}")
+        offset = f.let(f"add i64 {offset}, {f.let(f'mul {start}, {stride}')}")
     return f.at(places.data(table), offset)
+
+
+def _parts(places: Places, table: Slot, indices: Slot, count: int, require: Require) -> list[str]:
+    """The address of each of `table[indices]`."""
+    rows = np.arange(indices.count).reshape(count, -1)
+    starts = [[_index(places, indices, position) for position in row] for row in rows]
+    return [_address(places, table, each, [1] * len(each), require) for each in starts]
 
 
 def lookup(step: Instruction, node: Any) -> Form | None:
     if node.type not in ("GatherV2", "GatherNd", "StridedSlice"):
         return None
     (table, indices), (result,) = step.inputs[:2], step.outputs
-    if not (_takes_one_part(step, node) and is_tiny(result)):
+    if not ((count := _part_count(step, node)) and is_tiny(result)):
         return None
 
     def write(places: Places) -> None:
         with _usual_path(places, step) as require:
-            address = _part(places, table, indices, require)
-            places.put(result, places.read_memory(address, table, result.count))
+            addresses = _parts(places, table, indices, count, require)
+            parts = [places.read_memory(each, table, result.count // count) for each in addresses]
+            places.put(result, places.f.join(parts))
+
+    return Form(write, addressed=[table], may_call=True)
+
+
+def window(step: Instruction, node: Any) -> Form | None:
+    """A Slice of constant size, whose elements lie close together."""
+    if node.type != "Slice":
+        return None
+    (table, begin, size), (result,) = step.inputs, step.outputs
+    if not (is_readable(table) and is_tiny(begin) and is_tiny(result)):
+        return None
+    if size.storage.constant is None or np.min(size.storage.constant) < 0:
+        return None
+    dims, sizes = table.dims or (), result.dims or ()
+    offsets = np.ravel_multi_index(tuple(np.indices(sizes)), dims).ravel()
+    if not is_near(offsets):
+        return None
+
+    def write(places: Places) -> None:
+        with _usual_path(places, step) as require:
+            starts = [_index(places, begin, axis) for axis in range(len(dims))]
+            address = _address(places, table, starts, sizes, require)
+            stretch = places.read_memory(address, table, int(offsets[-1]) + 1)
+            places.put(result, places.f.pick(stretch, offsets.tolist()))
 
     return Form(write, addressed=[table], may_call=True)
 
 
 def update(step: Instruction, node: Any) -> Form | None:
+    """Every index is checked before any part changes. Then they change in order."""
     if node.type not in _COMBINE or step.outputs[0] is not step.inputs[0]:
         return None
     table, indices, value = *step.inputs[:2], step.inputs[-1]
-    if not (_takes_one_part(step, node) and is_tiny(value)):
+    if not ((count := _part_count(step, node)) and is_tiny(value)):
         return None
-    if value.count != math.prod((table.dims or ())[indices.count :]):
+    size = math.prod((table.dims or ())[indices.count // count :])
+    if value.count != count * size:
         return None
 
     def write(places: Places) -> None:
         with _usual_path(places, step) as require:
             _require_exclusive(places, table, require)
-            address = _part(places, table, indices, require)
-            old = places.read_memory(address, table, value.count)
-            places.write_memory(
-                address, evaluate(places, _COMBINE[node.type], old, places.get(value))
-            )
+            for k, address in enumerate(_parts(places, table, indices, count, require)):
+                old = places.read_memory(address, table, size)
+                new = places.get(value, range(k * size, (k + 1) * size))
+                places.write_memory(address, evaluate(places, _COMBINE[node.type], old, new))
 
     return Form(write, changed=[table], may_call=True)
 

@@ -155,6 +155,14 @@ class Function:
             return x.name
         return self.call(f"llvm.vector.reduce.or.v{x.count}i1", bool_, 1, x).name
 
+    def join(self, parts: Sequence[Vector]) -> Vector:
+        """Vectors of one length, end to end."""
+        size, lanes = parts[0].count, range(len(parts) * parts[0].count)
+        whole, *others = [self.pick(part, [lane % size for lane in lanes]) for part in parts]
+        for k, other in enumerate(others, 1):
+            whole = self.pick(whole, [i + len(lanes) * (i // size == k) for i in lanes], other)
+        return whole
+
     def pick(self, x: Vector, indices: Sequence[int], other: Vector | None = None) -> Vector:
         """Those elements of `x` followed by `other`."""
         if other is None and list(indices) == list(range(x.count)):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from weirflow.codegen.llvm import forms, indexed_forms
+from weirflow.codegen.llvm import forms, indexed_forms, scanning_forms
 from weirflow.codegen.llvm.forms import Form
 from weirflow.codegen.llvm.places import Places, is_tiny
 from weirflow.codegen.llvm.text import Function, Module, literal
@@ -39,7 +39,11 @@ def form_of(step: Instruction, changing: set[Slot]) -> Form | None:
         or forms.rearrangement(step, node)
         or forms.product(step, node, changing)
         or forms.reduction(step, node)
+        or scanning_forms.position_of_extreme(step, node)
+        or scanning_forms.running_total(step, node)
+        or scanning_forms.one_hot(step, node)
         or indexed_forms.lookup(step, node)
+        or indexed_forms.window(step, node)
         or indexed_forms.update(step, node)
         or indexed_forms.list_write(step, node)
         or indexed_forms.list_read(step, node)

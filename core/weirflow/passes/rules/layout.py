@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weirflow.ir.graph import Operation, SymbolicTensor
-from weirflow.ir.shapes import is_known
+from weirflow.ir.shapes import element_count, is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import cannot_fail, value_of
 from weirflow.passes.patterns import capture, match, rewrite
@@ -32,6 +32,19 @@ def drop_same_shape(node: Operation, x: SymbolicTensor) -> Tensor | None:
     """These ops change nothing if they leave the shape as it is."""
     (y,) = node.outputs
     return x if (y.dims, y.dtype) == (x.dims, x.dtype) and cannot_fail(node) else None
+
+
+@rewrite(
+    match("StridedSlice", _X, *[capture(name, constant=True) for name in ("_", "__", "strides")]),
+    phase="layout",
+)
+def reshape_whole_slice(
+    node: Operation, x: SymbolicTensor, strides: np.ndarray, **_: Any
+) -> Tensor | None:
+    """x[:, None] -> reshape(x)."""
+    (y,) = node.outputs
+    is_whole = is_known(x.dims) and element_count(x.dims) == element_count(y.dims)
+    return reshaped(x, y.dims) if is_whole and (strides == 1).all() else None
 
 
 @rewrite(match(_VIEW, match(_VIEW, _X, name="first")), phase="layout")
