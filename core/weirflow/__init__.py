@@ -15,6 +15,9 @@ _LEFT_OUT = {
         ("sparse", "sparse tensors", "Use wf.gather, wf.scatter_nd and the segment sums."),
         ("SparseTensor", "sparse tensors", "Use wf.gather, wf.scatter_nd and the segment sums."),
         ("summary", "TensorBoard summaries", "Log the values that your functions return."),
+        ("losses", "Keras", "Use the losses of wf.nn, or wf.compat.v1.losses."),
+        ("metrics", "Keras", "Keep totals in a wf.Variable."),
+        ("initializers", "Keras", "Use wf.random, or wf.compat.v1.initializers."),
         ("lite", "TensorFlow Lite", "Run the graph itself."),
     ]
 }

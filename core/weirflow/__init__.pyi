@@ -25,6 +25,7 @@ from weirflow import strings as strings
 from weirflow import test as test
 from weirflow import testing as testing
 from weirflow import train as train
+from weirflow import version as version
 from weirflow.extend._headers import get_include as get_include
 from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
 from weirflow.formats.tensor_protos import make_ndarray as make_ndarray
@@ -35,6 +36,8 @@ from weirflow.frontend.conversion import constant as constant
 from weirflow.frontend.conversion import convert_to_tensor as convert_to_tensor
 from weirflow.frontend.conversion import is_tensor as is_tensor
 from weirflow.frontend.devices import device as device
+from weirflow.frontend.environment import is_symbolic_tensor as is_symbolic_tensor
+from weirflow.frontend.environment import timestamp as timestamp
 from weirflow.frontend.function.explain import explain as explain
 from weirflow.frontend.function.polymorphic import function as function
 from weirflow.frontend.functional import case as case
@@ -51,7 +54,9 @@ from weirflow.frontend.initializers import Zeros as _zeros_initializer_
 from weirflow.frontend.module import Module as Module
 from weirflow.frontend.scopes import control_dependencies as control_dependencies
 from weirflow.frontend.scopes import executing_eagerly as executing_eagerly
+from weirflow.frontend.scopes import get_current_name_scope as get_current_name_scope
 from weirflow.frontend.scopes import init_scope as init_scope
+from weirflow.frontend.scopes import inside_function as inside_function
 from weirflow.frontend.scopes import name_scope as name_scope
 from weirflow.frontend.static_values import constant_value as _get_static_value_
 from weirflow.frontend.tensor_array import TensorArray as TensorArray
@@ -172,6 +177,7 @@ from weirflow_ops.effects.comparisons import assert_greater as assert_greater
 from weirflow_ops.effects.comparisons import assert_less as assert_less
 from weirflow_ops.effects.printing import print as print
 from weirflow_ops.effects.structure import assert_rank as assert_rank
+from weirflow_ops.linalg.functions import sqrtm as _matrix_square_root_
 from weirflow_ops.linalg.spectra import eig as eig
 from weirflow_ops.linalg.spectra import eigvals as eigvals
 from weirflow_ops.math.arithmetic import absolute as _abs_
@@ -253,6 +259,7 @@ constant_initializer = _constant_initializer_
 double = _double_
 get_static_value = _get_static_value_
 half = _half_
+matrix_square_root = _matrix_square_root_
 ones_initializer = _ones_initializer_
 random_normal_initializer = _random_normal_initializer_
 random_uniform_initializer = _random_uniform_initializer_

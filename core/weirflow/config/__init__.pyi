@@ -1,3 +1,4 @@
+from weirflow.config import experimental as experimental
 from weirflow.config import optimizer as optimizer
 from weirflow.config import threading as threading
 from weirflow.devices.inventory import LogicalDevice as LogicalDevice
@@ -9,5 +10,10 @@ from weirflow.devices.inventory import list_logical_devices as list_logical_devi
 from weirflow.devices.inventory import list_physical_devices as list_physical_devices
 from weirflow.devices.inventory import set_logical_device_configuration as set_logical_device_configuration
 from weirflow.devices.inventory import set_soft_device_placement as set_soft_device_placement
+from weirflow.frontend.function.polymorphic import functions_run_eagerly as _experimental_functions_run_eagerly_
 from weirflow.frontend.function.polymorphic import functions_run_eagerly as functions_run_eagerly
+from weirflow.frontend.function.polymorphic import run_functions_eagerly as _experimental_run_functions_eagerly_
 from weirflow.frontend.function.polymorphic import run_functions_eagerly as run_functions_eagerly
+
+experimental_functions_run_eagerly = _experimental_functions_run_eagerly_
+experimental_run_functions_eagerly = _experimental_run_functions_eagerly_

@@ -6,7 +6,7 @@ import collections
 import functools
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from weirflow.frontend import watching
 from weirflow.frontend.conversion import common_literal_dtype, convert_to_tensor, operands_in
@@ -44,6 +44,18 @@ def _placed(op: Op, error: Exception, name: str | None = None) -> Exception:
     """The error as the user sees it: after the op's name and the line that called it."""
     kind = BadType if isinstance(error, TypeError) else BadValue
     return kind(f"{op.title}{f' {name!r}' if name else ''}{at(user_line())}: {error}")
+
+
+def raise_as_in_a_graph(
+    error: OpError, op: Op, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> NoReturn:
+    """Raise a kernel's error, as a ValueError too if tracing would have found the mistake."""
+    with unrecorded():
+        try:
+            op._infer([convert_to_tensor(x) for x in inputs], attrs)
+        except ValueError:
+            raise BadValue(error.message) from error.__cause__
+    raise error
 
 
 def call_op(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -99,7 +111,7 @@ def bind(
                         f"{', '.join(each.name for each in allowed)}. Convert it with wf.cast."
                     )
     except (TypeError, ValueError) as error:
-        if isinstance(error, InaccessibleTensorError | OpError):
+        if isinstance(error, InaccessibleTensorError | OpError):  # These have their place.
             raise
         raise _placed(op, error) from None
     return inputs, attrs

@@ -10,6 +10,7 @@ import numpy as np
 
 from weirflow.frontend.literals import from_literal
 from weirflow.ir.dtypes import DType, as_dtype
+from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.origin import at, user_line
 from weirflow.ir.shapes import as_dims, format_dims, is_known
 from weirflow.ir.tensor import Operand, Tensor
@@ -19,8 +20,8 @@ from weirflow.runtime.dispatch import current
 from weirflow.runtime.values import EagerTensor
 
 
-class DTypeMismatch(TypeError, ValueError):
-    """A tensor has another dtype than is needed. TensorFlow raises either class for it."""
+class DTypeMismatch(InvalidArgumentError, TypeError, ValueError):
+    """A tensor has another dtype than is needed. TensorFlow raises any of these classes for it."""
 
 
 def is_tensor(x: Any) -> bool:

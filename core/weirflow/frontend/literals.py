@@ -26,18 +26,19 @@ def from_literal(
             return tensor
         if (wanted := dtype or hint) and wanted.is_floating:
             value = float(value)  # An integer need not fit in 64 bits then.
-    array, is_typed = _as_array(value)
+    wanted = dtype or hint
+    array, is_typed = _as_array(value, wanted is not None and wanted.is_floating)
     if dtype is None and hint is not None:
         try:
             return values.from_numpy(_cast(array, hint, value, is_typed), borrow)
         except (TypeError, ValueError):
             pass
     if dtype is None:
-        dtype = dtypes.as_dtype(array.dtype) if is_typed else _natural_dtype(array)
+        dtype = _own_dtype(value, array, is_typed)
     return values.from_numpy(_cast(array, dtype, value, is_typed), borrow)
 
 
-def _as_array(value: Any) -> tuple[np.ndarray, bool]:
+def _as_array(value: Any, for_floats: bool) -> tuple[np.ndarray, bool]:
     """The value as an array, and whether that dtype was the value's own and not NumPy's guess."""
     if isinstance(value, TensorShape):
         if not value.is_fully_defined():
@@ -58,19 +59,28 @@ def _as_array(value: Any) -> tuple[np.ndarray, bool]:
         if all(type(item) is int and item >= 0 for item in whole.flat):
             array = whole.astype(np.uint64)
     if array.dtype.kind == "O":
-        return _from_objects(array, value), True
+        array = _from_objects(array, value, for_floats)
+        if array.dtype.kind == "O":
+            return array, True
+    first = _first_item(value)
+    return array, hasattr(first, "dtype") or hasattr(first, "__array__")
+
+
+def _first_item(value: Any) -> Any:
     while isinstance(value, list | tuple) and value:
         value = value[0]
-    return array, hasattr(value, "dtype") or hasattr(value, "__array__")
+    return value
 
 
-def _from_objects(array: np.ndarray, value: Any) -> np.ndarray:
+def _from_objects(array: np.ndarray, value: Any, for_floats: bool) -> np.ndarray:
     strangers = [item for item in array.flat if not isinstance(item, str | bytes)]
     if not strangers:
         return array
     if len(strangers) == array.size and all(isinstance(x, int | float) for x in strangers):
         if (plain := np.array(array.tolist())).dtype.kind != "O":
             return plain
+        if for_floats or any(isinstance(x, float) for x in strangers):
+            return array.astype(np.float64)
         raise ValueError(f"Cannot convert {reprlib.repr(value)} to a tensor: it exceeds 64 bits.")
     odd = next((item for item in strangers if not isinstance(item, int | float)), strangers[0])
     raise ValueError(
@@ -79,7 +89,15 @@ def _from_objects(array: np.ndarray, value: Any) -> np.ndarray:
     )
 
 
-def _natural_dtype(array: np.ndarray) -> DType:
+def _own_dtype(value: Any, array: np.ndarray, is_typed: bool) -> DType:
+    """In a list the first item decides, and NumPy's integers count as Python's."""
+    first = _first_item(value)
+    if first is not value and isinstance(first, np.ndarray | np.generic):
+        if first.dtype.kind == array.dtype.kind == "f":
+            return dtypes.as_dtype(first.dtype)
+        is_typed = array.dtype != np.int64
+    if is_typed:
+        return dtypes.as_dtype(array.dtype)
     if array.dtype == np.int64:
         fits = not array.size or (int(array.min()) in _INT32 and int(array.max()) in _INT32)
         return dtypes.int32 if fits else dtypes.int64

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from weirflow.ir import dtypes
-from weirflow.ir.errors import OperatorNotAllowedInGraphError
+from weirflow.ir.errors import InvalidArgumentError, OperatorNotAllowedInGraphError
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.origin import at, user_line
+from weirflow.ir.shapes import broadcast_dims
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current, operators_for
@@ -32,18 +33,18 @@ def _dtype(x: Any, y: Any) -> dtypes.DType:
 def _true_divide(x: Any, y: Any) -> Tensor:
     """Integers are divided as floats that are wide enough to hold them."""
     if not (dtype := _dtype(x, y)).is_integer:
-        return ops.RealDiv(x, y)
+        return ops.RealDiv(x, y, name="truediv")
     x, y = _together(x, y)
     if x.dtype is not y.dtype:
         return ops.RealDiv(x, y)  # Which refuses them.
     wide = dtypes.float32 if dtype.size <= 2 else dtypes.float64
-    return ops.RealDiv(ops.Cast(x, DstT=wide), ops.Cast(y, DstT=wide))
+    return ops.RealDiv(ops.Cast(x, DstT=wide), ops.Cast(y, DstT=wide), name="truediv")
 
 
 def _matmul(x: Any, y: Any) -> Tensor:
     if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
         x, y = _together(x, y)
-    return ops.MatMul(x, y) if x.ndim == y.ndim == 2 else ops.BatchMatMulV2(x, y)
+    return (ops.MatMul if x.ndim == y.ndim == 2 else ops.BatchMatMulV2)(x, y, name="matmul")
 
 
 def _logical(for_bools: str, for_integers: str) -> Binary:
@@ -54,7 +55,10 @@ def _logical(for_bools: str, for_integers: str) -> Binary:
 
 
 def _comparison(name: str, when_different: bool) -> Binary:
-    """Element-wise, but by identity for the tensors of a session's graph, as in TensorFlow."""
+    """Element-wise, but by identity for the tensors of a session's graph, as in TensorFlow.
+
+    Tensors whose shapes are known not to broadcast are simply different.
+    """
 
     def operator(x: Any, y: Any) -> Any:
         handle = getattr(x, "handle", x)
@@ -65,9 +69,29 @@ def _comparison(name: str, when_different: bool) -> Binary:
                 return NotImplemented
         elif isinstance(y, str | bytes) and x.dtype is not dtypes.string:
             return when_different
-        return getattr(ops, name)(x, y)
+        try:
+            return getattr(ops, name)(x, y)
+        except InvalidArgumentError:
+            x, y = _together(x, y)
+            if x.dtype is not y.dtype or _may_broadcast(x, y):
+                raise
+            return ops.Identity(when_different)
 
     return operator
+
+
+def _may_broadcast(x: Tensor, y: Tensor) -> bool:
+    try:
+        broadcast_dims(x.dims, y.dims)
+    except ValueError:
+        return False
+    return True
+
+
+def _round(x: Operand, ndigits: int | None = None) -> Tensor:
+    if not ndigits:
+        return ops.Round(x)
+    return ops.Round(x * 10.0**ndigits) / 10.0**ndigits
 
 
 def _is_tracing() -> bool:
@@ -109,12 +133,12 @@ def _with_reflection(operator: Binary) -> tuple[Binary, Binary]:
 
 
 _REFLECTED = {
-    "add": operators_for(ops, "AddV2"),
-    "sub": operators_for(ops, "Sub"),
-    "mul": operators_for(ops, "Mul"),
-    "floordiv": operators_for(ops, "FloorDiv"),
-    "mod": operators_for(ops, "FloorMod"),
-    "pow": operators_for(ops, "Pow"),
+    "add": operators_for(ops, "AddV2", "add"),
+    "sub": operators_for(ops, "Sub", "sub"),
+    "mul": operators_for(ops, "Mul", "mul"),
+    "floordiv": operators_for(ops, "FloorDiv", "floordiv"),
+    "mod": operators_for(ops, "FloorMod", "mod"),
+    "pow": operators_for(ops, "Pow", "pow"),
     "truediv": _with_reflection(_true_divide),
     "matmul": _with_reflection(_matmul),
     "and": _with_reflection(_logical("LogicalAnd", "BitwiseAnd")),
@@ -134,6 +158,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
         ops.ComplexAbs(x, Tout=x.dtype.real_dtype) if x.dtype.is_complex else ops.Abs(x)
     ),
     "invert": lambda x: ops.LogicalNot(x) if x.dtype.is_bool else ops.Invert(x),
+    "round": _round,
     "getitem": _getitem,
     "len": _length,
     "iter": _iterate,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,11 +12,18 @@ from weirflow.runtime import dispatch
 from weirflow.runtime.dispatch import current
 
 _global_graph = Graph()
+_eager_prefix = contextvars.ContextVar("weirflow.name_scope", default="")
 
 
 def executing_eagerly() -> bool:
     """Whether an op runs when it is called."""
     return current().graph is None
+
+
+def inside_function() -> bool:
+    """Whether a function is being traced."""
+    graph = current().graph
+    return graph is not None and graph.root.building_function
 
 
 def get_default_graph() -> Graph:
@@ -76,11 +84,33 @@ def init_scope() -> Iterator[None]:
 def name_scope(
     name: str | None, default_name: str | None = None, values: Any = None
 ) -> contextlib.AbstractContextManager[str]:
-    """Prefix the names of the nodes that are made inside."""
+    """Prefix the names of the nodes and variables that are made inside."""
     name = default_name if name is None else name
-    if (graph := current().graph) is None:
-        return contextlib.nullcontext(f"{name.rstrip('/')}/" if name else "")
-    return graph.name_scope(name)
+    graph = current().graph
+    return _EagerNameScope(name) if graph is None else graph.name_scope(name)
+
+
+class _EagerNameScope:
+    """Eagerly only variables have names, and those need not be unique."""
+
+    def __init__(self, name: str | None) -> None:
+        self.name = name or ""
+        self._outer: list[str] = []
+
+    def __enter__(self) -> str:
+        self._outer.append(outer := _eager_prefix.get())
+        is_whole = not self.name or self.name.endswith("/")
+        _eager_prefix.set(prefix := self.name if is_whole else f"{outer}{self.name}/")
+        return prefix
+
+    def __exit__(self, *_: object) -> None:
+        _eager_prefix.set(self._outer.pop())
+
+
+def get_current_name_scope() -> str:
+    """The enclosing name scopes, joined with slashes."""
+    graph = current().graph
+    return _eager_prefix.get()[:-1] if graph is None else graph.get_name_scope()
 
 
 def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[Any]:

@@ -13,7 +13,16 @@ from weirflow.frontend.apply import BadValue
 from weirflow.frontend.cond import add_if
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.devices import current_device
-from weirflow.frontend.scopes import get_default_graph, init_scope, unrecorded, working_in
+from weirflow.frontend.scopes import (
+    get_current_name_scope,
+    get_default_graph,
+    init_scope,
+    name_scope,
+    unrecorded,
+    working_in,
+)
+from weirflow.frontend.variable_modes import VariableAggregation, VariableSynchronization
+from weirflow.intrinsics import variable_parts
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.origin import at, user_line
@@ -92,8 +101,12 @@ class Variable(Operand):
         if callable(initial_value):
             with init_scope():
                 initial_value = initial_value()
-        if trainable is None:
-            trainable = not isinstance(initial_value, Variable) or initial_value.trainable
+        self.synchronization = VariableSynchronization(synchronization or 0)
+        self.aggregation = VariableAggregation(aggregation or 0)
+        if trainable is None and isinstance(initial_value, Variable):
+            trainable = initial_value.trainable
+        elif trainable is None:
+            trainable = self.synchronization is not VariableSynchronization.ON_READ
         self.trainable, self.constraint = trainable, constraint
         self.initializer: Operation | None = None
         self._after: tuple[Operation, ...] = ()  # In a session's graph: what reads wait for.
@@ -114,6 +127,7 @@ class Variable(Operand):
                 self._start_in_graph(value, name or "Variable")
 
     def _start_eagerly(self, value: Tensor, name: str) -> None:
+        name = f"{get_current_name_scope()}/{name}".removeprefix("/")
         self.name = f"{name}:0"
         handle = new_handle(name, self._held)
         handle._owner = weakref.ref(self)
@@ -240,6 +254,9 @@ class Variable(Operand):
         """The value, for another variable's initial value. Initializers run in the order made."""
         return self.read_value()
 
+    def is_initialized(self, name: str | None = None) -> Tensor:
+        return ops.VarIsInitializedOp(self.handle, name=name)
+
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         return ops.GatherV2(self, indices, 0, name=name)
 
@@ -298,24 +315,13 @@ class Variable(Operand):
             self.initializer.run({self.initializer.inputs[1]: value}, session)  # type: ignore[attr-defined]
 
     def _scatter(self, how: str, indices: Any, updates: Any, name: str | None) -> Any:
-        updates = self._own(updates)
-        if how in ("Update", "Add", "Sub") and self.dtype.name != "string":
-            return self._update(ops._ScatterVariable, indices, updates, mode=how.lower(), name=name)
-        op = getattr(ops, f"{'_' if how in ('Mul', 'Div') else ''}TensorScatter{how}")
-        changed = op(self, indices, updates)
-        if self.dtype.name == "string":
-            return self.assign(changed, name=name)
-        # Only those parts are written back, since other threads may be updating the rest.
-        return self._scatter("Update", indices, ops.GatherNd(changed, indices), name)
+        return self._update(variable_parts.scatter, how, indices, self._own(updates), name=name)
 
     def _scatter_rows(self, how: str, rows: Any, name: str | None) -> Any:
         if not isinstance(rows, IndexedSlices):
             raise TypeError(f"The rows to scatter must be IndexedSlices, not {rows!r}.")
-        updates = rows.values
-        if updates.dims == () and self.dims and rows.indices.dims != ():
-            shape = ops.ConcatV2([ops.Shape(rows.indices), ops.Shape(self)[1:]], 0)
-            updates = ops.BroadcastTo(updates, shape)
-        return self._scatter(how, ops.ExpandDims(rows.indices, -1), updates, name)
+        updates = self._own(rows.values)
+        return self._update(variable_parts.scatter_rows, how, rows.indices, updates, name=name)
 
     def __getitem__(self, key: Any) -> Any:
         return _assignable_slice(self, key)
@@ -365,11 +371,18 @@ class Variable(Operand):
         text = f"<wf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}"
         with working_in(None):
             has_value = isinstance(self.handle, EagerTensor) and ops.VarIsInitializedOp(self.handle)
-            return f"{text}, numpy={self.numpy()!r}>" if has_value else f"{text}>"
+            if not has_value:
+                return f"{text}>"
+            return (
+                f"{text}, numpy={self.numpy()!r}>"
+                if self.ndim
+                else f"{text}, numpy={self.numpy()!s}>"
+            )
 
 
 def _restore(value: Any, trainable: bool, name: str, shape: Any) -> Variable:
-    return Variable(value, trainable, name=name, shape=shape)
+    with name_scope(None):
+        return Variable(value, trainable, name=name, shape=shape)
 
 
 def _add_scatter_methods(how: str) -> None:

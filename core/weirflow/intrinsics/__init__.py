@@ -19,7 +19,12 @@ OPS = {
     "TensorArraySplitV3 TensorArrayReadV3 TensorArrayGatherV3 TensorArrayConcatV3 "
     "TensorArraySizeV3 TensorArrayCloseV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 _NewArray "
     "_ArrayItems _ArrayAdd",
-    "legacy_versions": "TopK BatchNormWithGlobalNormalization",
+    "legacy_versions": "TopK BatchNormWithGlobalNormalization TileGrad MaxPoolV2 MaxPoolGradV2 "
+    "TensorListScatter TensorListConcat",
+    "variable_parts": "ResourceGatherNd ResourceScatterUpdate ResourceScatterAdd "
+    "ResourceScatterSub ResourceScatterMul ResourceScatterDiv ResourceScatterMin "
+    "ResourceScatterMax ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub "
+    "ResourceScatterNdMin ResourceScatterNdMax",
     "optionals": "OptionalNone OptionalFromValue OptionalHasValue OptionalGetValue "
     "TensorListElementShape",
     "keys": "_RunKey _AdvanceKey RandomUniformInt",

@@ -133,4 +133,4 @@ def py_function(
     for index, spec in enumerate(specs):
         if isinstance(spec, TensorSpec):
             outputs[index] = ops.EnsureShape(outputs[index], shape=spec.shape)
-    return (outputs or None) if is_list else outputs[0]
+    return outputs if is_list else outputs[0]

@@ -127,3 +127,11 @@ class InaccessibleTensorError(TypeError, ValueError):
 
 class OperatorNotAllowedInGraphError(TypeError):
     """Python asked for the value of a graph tensor, which has none until the graph runs."""
+
+
+class NoNumpyMethodError(OperatorNotAllowedInGraphError, AttributeError):
+    """`tensor.numpy()` in a graph. The second base is what TensorFlow raises."""
+
+
+class NoArrayError(OperatorNotAllowedInGraphError, NotImplementedError):
+    """NumPy was given a graph tensor. The second base is what TensorFlow raises."""

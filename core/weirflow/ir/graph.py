@@ -15,11 +15,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from weirflow.ir.dtypes import DType
-from weirflow.ir.errors import InaccessibleTensorError, OperatorNotAllowedInGraphError
+from weirflow.ir.errors import (
+    InaccessibleTensorError,
+    NoArrayError,
+    NoNumpyMethodError,
+    OperatorNotAllowedInGraphError,
+)
 from weirflow.ir.origin import Origin, at, user_line
 from weirflow.ir.shapes import Dims, as_dims, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
+
+_TO_GET_A_VALUE = "Return it from the function, fetch it in a session, or use wf.numpy_function."
 
 
 class SymbolicTensor(Tensor):
@@ -72,8 +79,10 @@ class SymbolicTensor(Tensor):
         """Add to what is known of the shape. `ensure_shape` also checks it at run time."""
         self.dims = merge_dims(self.dims, as_dims(shape))
 
-    def _refuse(self, use: str, remedy: str) -> NoReturn:
-        raise OperatorNotAllowedInGraphError(
+    def _refuse(
+        self, use: str, remedy: str, kind: type[Exception] = OperatorNotAllowedInGraphError
+    ) -> NoReturn:
+        raise kind(
             f"{use}{at(user_line())}: {self.name!r} is a graph tensor, made{at(self.op.origin)}, "
             f"and has no value until the graph runs.\n{remedy}"
         )
@@ -89,14 +98,13 @@ class SymbolicTensor(Tensor):
 
     __float__ = __complex__ = __index__
 
-    def numpy(self) -> NoReturn:
-        self._refuse(
-            "A tensor was converted to numpy",
-            "Return it from the function, fetch it in a session, or use wf.numpy_function.",
-        )
+    @property
+    def numpy(self) -> NoReturn:  # type: ignore[override]
+        """Missing, so that `hasattr(x, "numpy")` tells eager tensors from these."""
+        self._refuse("A tensor was converted to numpy", _TO_GET_A_VALUE, NoNumpyMethodError)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self.numpy()
+        self._refuse("A tensor was converted to numpy", _TO_GET_A_VALUE, NoArrayError)
 
     def __repr__(self) -> str:
         return f"<wf.Tensor {self.name!r} shape={self.shape} dtype={self.dtype.name}>"

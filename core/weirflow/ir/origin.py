@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGES = ("weirflow", "weirflow_ops", "contextlib")
+_PACKAGES = ("weirflow", "weirflow_ops", "contextlib", "numpy")  # NumPy calls back into tensors.
 
 
 class Origin(NamedTuple):

@@ -95,6 +95,8 @@ class Operand:
         """A key for dicts and sets."""
         return Reference(self)
 
+    experimental_ref = ref
+
 
 class Tensor(Operand):
     """An immutable array: a value (eager), or the output of a graph's node (symbolic)."""

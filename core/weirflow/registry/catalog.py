@@ -161,7 +161,7 @@ class _ByName:
         return definition
 
     def __dir__(self) -> list[str]:
-        return names()
+        return [name for name in names() if not name.startswith("_")]
 
 
 ops = _ByName()

@@ -22,6 +22,7 @@ from weirflow.runtime.values cimport (
 )
 from weirflow.runtime.workspace cimport Workspace, close_workspace, failure, open_workspace
 
+from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Operand
 from weirflow.ir.tensor import Tensor as TensorBase
@@ -95,6 +96,8 @@ cdef class EagerCall:
             operands[count + index] = &(<Value>outputs[index]).tensor
         try:
             self.invoke(operands, count)
+        except InvalidArgumentError as error:
+            frontend.raise_as_in_a_graph(error, self.op, inputs, self.attrs)
         finally:
             if operands != &few[0]:
                 release(operands, size)
@@ -223,7 +226,10 @@ cdef class Dispatcher:
         cdef EagerCall call = self.latest_call
         cdef Value result = new_value()
         operands[count] = &result.tensor
-        call.invoke(operands, count)
+        try:
+            call.invoke(operands, count)
+        except InvalidArgumentError as error:
+            frontend.raise_as_in_a_graph(error, self, (first, second)[:count], call.attrs)
         for recorder in state.recorders:
             recorder.record(self, (first, second)[:count], call.attrs, (result,))
         return result
@@ -299,7 +305,7 @@ cdef class Dispatcher:
         return frontend.pack_outputs(self, outputs, call.attrs)
 
 
-def operators_for(ops, str name):
+def operators_for(ops, str name, str node_name=None):
     """`__add__` and `__radd__`, or their like, for the op of that name, which is found on use."""
     cdef Dispatcher op = None
 
@@ -308,7 +314,9 @@ def operators_for(ops, str name):
         if op is None:
             op = getattr(ops, name)
         result = op.call_again(x, y)
-        return op.call((x, y), {}) if result is None else result
+        if result is not None:
+            return result
+        return op.call((x, y), {"name": node_name} if node_name else {})
 
     def reflected(y, x):
         return operator(x, y)
@@ -317,7 +325,7 @@ def operators_for(ops, str name):
 
 
 def attach(module):
-    """Name the module that has `call_op`, `eager_call_for` and `pack_outputs`."""
+    """Name the module that has `call_op`, `eager_call_for`, `pack_outputs` and the like."""
     global frontend
     frontend = module
 

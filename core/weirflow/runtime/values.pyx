@@ -182,11 +182,12 @@ class EagerTensor(Value, TensorBase):
         return self
 
     def __format__(self, spec):
-        return format(self.numpy(), spec) if spec or not self.dims else str(self)
+        return format(self.numpy(), spec) if self.dtype.is_numpy_compatible else str(self)
 
     def __str__(self):
         value = self.numpy() if self.dtype.is_numpy_compatible else "<opaque>"
-        return f"wf.Tensor({value!s}, shape={self.dims}, dtype={self.dtype.name})"
+        gap = "\n" if "\n" in str(value) else ""
+        return f"wf.Tensor({gap}{value!s}, shape={self.dims}, dtype={self.dtype.name})"
 
     def __repr__(self):
         value = "<opaque>"

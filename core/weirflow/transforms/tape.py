@@ -31,11 +31,15 @@ class UnconnectedGradients(enum.Enum):
     ZERO = "zero"
 
 
+class NotATensorError(TypeError, ValueError):
+    """A gradient's source is not a tensor. TensorFlow raises either class for it."""
+
+
 def as_source(value: Any, what: str) -> Tensor:
     """The tensor by which gradients know a tensor or variable, here."""
     tensor = value.handle if isinstance(value, Variable) else value
     if not isinstance(tensor, Tensor):
-        raise TypeError(
+        raise NotATensorError(
             f"{what}{at(user_line())} takes tensors and variables, not {type(value).__name__}.\n"
             "Convert it with wf.constant first, and use that tensor in the computation."
         )

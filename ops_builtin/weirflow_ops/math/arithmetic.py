@@ -161,7 +161,7 @@ def _(draw: Draw) -> Iterator[Sample]:
 
 def add(x: Any, y: Any, name: Name = None) -> Tensor:
     """x + y. Strings are joined."""
-    return add_op(x, y, name=name)
+    return add_op(x, y, name=name or "Add")
 
 
 def subtract(x: Any, y: Any, name: Name = None) -> Tensor:

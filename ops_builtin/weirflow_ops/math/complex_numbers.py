@@ -58,7 +58,8 @@ def _(draw: Draw) -> Iterator[Sample]:
 
 def _part(name: str, argument: str, doc: str, kernel: Callable[..., np.ndarray]) -> Op:
     """An op from a complex number to a real one."""
-    signature = f"{name}({argument}: T, *, Tout: type = float32) -> output: Tout"
+    result = "y" if argument == "x" else "output"
+    signature = f"{name}({argument}: T, *, Tout: type = float32) -> {result}: Tout"
     made = op(signature, types={"T": COMPLEX, "Tout": _PARTS}, traits=_TRAITS)(_same_precision)
     made.__doc__ = doc
     made.kernel(kernel)

@@ -96,6 +96,11 @@ sigmoid_op.partials(lambda d, x, y: sigmoid_grad_op(y, d))
 sigmoid_grad_op.kernel(types={"T": COMPLEX})(lambda y, dy: dy * y * (1 - y))
 
 
+def _unless_unused(dy: Scalar, gradient: Scalar) -> Scalar:
+    """Zero where `dy` is, even at a pole: `where(x > 0, sqrt(x), 0)` has no NaN gradient."""
+    return scalar.select(dy == 0, 0, gradient)
+
+
 @unary("Sqrt", INEXACT, POSITIVE)
 def sqrt_op(x: Scalar) -> Scalar:
     """The square root."""
@@ -105,9 +110,10 @@ def sqrt_op(x: Scalar) -> Scalar:
 @_gradient_op("SqrtGrad")
 def sqrt_grad_op(y: Scalar, dy: Scalar) -> Scalar:
     """The gradient of Sqrt."""
-    return dy * 0.5 / y
+    return _unless_unused(dy, dy * 0.5 / y)
 
 
+sqrt_grad_op.partials(lambda d, y, dy, z: -d * z / y, lambda d, y, dy, z: sqrt_grad_op(y, d))
 sqrt_op.kernel(lambda x: np.sqrt(x))
 sqrt_op.partials(lambda d, x, y: d * 0.5 / y if y.dtype.is_complex else sqrt_grad_op(y, d))
 
@@ -121,9 +127,12 @@ def rsqrt_op(x: Scalar) -> Scalar:
 @_gradient_op("RsqrtGrad")
 def rsqrt_grad_op(y: Scalar, dy: Scalar) -> Scalar:
     """The gradient of Rsqrt."""
-    return (dy * y) * (y * y) * -0.5
+    return _unless_unused(dy, (dy * y) * (y * y) * -0.5)
 
 
+rsqrt_grad_op.partials(
+    lambda d, y, dy, z: d * -1.5 * dy * y * y, lambda d, y, dy, z: rsqrt_grad_op(y, d)
+)
 rsqrt_op.kernel(widen=True)(lambda x: 1 / np.sqrt(x))
 rsqrt_op.partials(lambda d, x, y: d * -0.5 * y / x if y.dtype.is_complex else rsqrt_grad_op(y, d))
 
@@ -135,15 +144,16 @@ def _reciprocal(x: Scalar) -> Scalar:
 
 def _reciprocal_gradient(y: Scalar, dy: Scalar) -> Scalar:
     """The gradient of 1 / x."""
-    return -dy * y * y
+    return _unless_unused(dy, -dy * y * y)
 
 
 reciprocal_op = unary("Reciprocal", INEXACT, POSITIVE)(_reciprocal)
+reciprocal_grad_op = _gradient_op("ReciprocalGrad")(_reciprocal_gradient)
 for _op in (reciprocal_op, unary("Inv", INEXACT, POSITIVE)(_reciprocal)):
     _op.kernel(lambda x: 1 / x)
-    _op.partials(lambda d, x, y: -d * y * y)
-for _name in ("ReciprocalGrad", "InvGrad"):
-    _gradient_op(_name)(_reciprocal_gradient)
+    _op.partials(lambda d, x, y: -d * y * y if y.dtype.is_complex else reciprocal_grad_op(y, d))
+for _op in (reciprocal_grad_op, _gradient_op("InvGrad")(_reciprocal_gradient)):
+    _op.partials(lambda d, y, dy, z: d * -2 * dy * y, lambda d, y, dy, z: reciprocal_grad_op(y, d))
 
 
 @binary("Pow", NUMBERS, total=False)

@@ -24,9 +24,8 @@ def _define(
 ) -> Op:
     """An op over a function of floats. Its samples take a range for each input, and the options."""
     types = {"T": (extend.float32, extend.float64)}
-    made = op(f"{call} -> z: T", types=types, traits=Traits(elementwise=True, total=True))(
-        _broadcast
-    )
+    signature = f"{call} -> {'y' if len(domains) == 1 else 'z'}: T"
+    made = op(signature, types=types, traits=Traits(elementwise=True, total=True))(_broadcast)
     made.__doc__ = doc
 
     def guarded(*values: float) -> float:

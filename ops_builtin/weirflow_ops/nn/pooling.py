@@ -40,7 +40,8 @@ _MAX_GRADIENT_INPUTS = "orig_input: T, orig_output: T, grad: T"
 def _like(node: Node, name: str, *inputs: Tensor) -> Tensor:
     """Call an op with the window of this node; `{}` in its name stands for "" or "3D"."""
     other = getattr(ops, name.format("3D" if "3D" in node.type else ""))
-    return other(*inputs, **{key: node.attrs[key] for key in other.signature.attrs})
+    window = other.signature.attrs.keys() & node.attrs.keys()
+    return other(*inputs, **{key: node.attrs[key] for key in window})
 
 
 # Shape functions. Their docstrings are those of the ops.
@@ -208,9 +209,11 @@ def _define(
     is_max = name.startswith("Max")
     for suffix, (last, first) in _FORMATS.items():
         explicit = is_max and not suffix
+        # TensorFlow gives this one op a second type attribute, which always equals T.
+        unused = ", TInput: type = float32" if name.format(suffix) == "MaxPool3DGrad" else ""
         definition = op(
             f"{name.format(suffix)}({inputs}, *, {_EXPLICIT if explicit else _PLAIN}, "
-            f"data_format: {{{last!r}, {first!r}}} = {last!r}) -> output: T",
+            f"data_format: {{{last!r}, {first!r}}} = {last!r}{unused}) -> output: T",
             types={"T": REALS if is_max else FLOATS},
         )(shapes)
         if native is not None:

@@ -5,7 +5,7 @@ OPS = {
     "counting": "Bincount DenseBincount Unique UniqueWithCounts",
     "reduce": "Sum Mean Prod Max Min All Any EuclideanNorm",
     "scans": "Cumsum Cumprod CumulativeLogsumexp",
-    "searching": "InTopK InTopKV2 LowerBound UpperBound",
+    "searching": "InTopK InTopKV2 ListDiff LowerBound UpperBound",
     "segments": "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
     "sorted_segments": "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin",
     "sorting": "TopKV2",

@@ -7,7 +7,7 @@ from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, ops
 from weirflow_ops.reductions.axes import distinct_axes, either
-from weirflow_ops.reductions.reduce import reduce_max, reduce_sum
+from weirflow_ops.reductions.reduce import reduce_max, reduce_sum, root_of_squares
 from weirflow_ops.reductions.statistics import squared_magnitude
 
 
@@ -21,7 +21,7 @@ def _as_dtype_of(x: Tensor, value: Tensor) -> Tensor:
 
 def _vector_norm(x: Tensor, order: Any, axis: Any, keepdims: bool) -> Tensor:
     if order in ("euclidean", 2):
-        return ops.Sqrt(reduce_sum(squared_magnitude(x), axis, keepdims))
+        return root_of_squares(reduce_sum(squared_magnitude(x), axis, keepdims))
     if isinstance(order, str) or not order > 0:
         raise ValueError(f"A vector norm's ord is 'euclidean' or positive, but not {order!r}.")
     if order == math.inf:
@@ -65,7 +65,8 @@ def norm(
         result = _matrix_norm(x, ord, axis[0], axis[1], bool(keepdims))
     else:
         raise ValueError(f"axis must be None, one axis or a pair, but is {axis}.")
-    result = _as_dtype_of(x, result)
+    if ord in ("euclidean", "fro", 2):  # As in TensorFlow, only these keep a complex dtype.
+        result = _as_dtype_of(x, result)
     return result if name is None else ops.Identity(result, name=name)
 
 
@@ -75,7 +76,7 @@ def normalize(
     """The tensor divided by its `norm`, and that norm with the reduced axes kept."""
     x = convert_to_tensor(tensor)
     size = norm(x, ord, axis, keepdims=True)
-    return ops.RealDiv(x, size, name=name), size
+    return ops.RealDiv(x, _as_dtype_of(x, size), name=name), size
 
 
 def l2_normalize(

@@ -233,6 +233,11 @@ euclidean_norm_op = _reduction(
 )
 
 
+def root_of_squares(total: Tensor) -> Tensor:
+    """The square root of a sum of squares. Its gradient at zero is zero, and not NaN."""
+    return ops.Sqrt(ops.SelectV2(ops.Equal(total, 0), 0, total))
+
+
 @euclidean_norm_op.composite
 def _(node: Node) -> Tensor:
     x, axes = node.inputs
@@ -241,7 +246,7 @@ def _(node: Node) -> Tensor:
     if wide is not dtype:
         x = ops.Cast(x, DstT=wide)
     squares = x * ops.Conj(x) if dtype.is_complex else ops.Square(x)
-    norm = ops.Sqrt(sum_op(squares, axes, keep_dims=node.attrs["keep_dims"]))
+    norm = root_of_squares(sum_op(squares, axes, keep_dims=node.attrs["keep_dims"]))
     return norm if wide is dtype else ops.Cast(norm, DstT=dtype)
 
 

@@ -24,6 +24,7 @@ from weirflow.extend import (
     op,
     ops,
     shape_of,
+    string,
 )
 from weirflow_ops.reductions import _native
 from weirflow_ops.reductions.axes import NATIVE
@@ -157,3 +158,36 @@ def _as_matrix(x: Tensor) -> Tensor:
         return x if len(x.dims) == 2 else ops.ExpandDims(x, 0)
     sizes = shape_of(x)
     return ops.Reshape(x, ops.Pack([ops.Prod(sizes[:-1], 0), sizes[-1]]))
+
+
+@op(
+    "ListDiff(x: T, y: T, *, out_idx: type = int32) -> out: T, idx: out_idx",
+    types={"T": (*REALS, string), "out_idx": INDICES},
+)
+def list_diff_op(node: Node) -> list[Dims]:
+    """The values of a vector that are not in another, in order, and their indices."""
+    for tensor, name in zip(node.inputs, "xy", strict=True):
+        dims_of_rank(tensor.dims, 1, f"`{name}`")
+    return [(None,), (None,)]
+
+
+@list_diff_op.kernel(widen=True)
+def _(x: np.ndarray, y: np.ndarray, *, out_idx: DType) -> tuple[np.ndarray, np.ndarray]:
+    kept = np.flatnonzero(np.isin(x, y, invert=True))
+    return x[kept], kept.astype(out_idx.as_numpy_dtype)
+
+
+list_diff_op.no_gradient()
+
+
+@list_diff_op.samples
+def _(draw: Draw) -> Iterator[Sample]:
+    x = draw(5)
+    yield Sample(x, x[[3, 1]])
+    yield Sample(x, draw(0))
+    yield Sample(draw(2, 2), x, fails=True)
+
+
+def setdiff1d(x: Any, y: Any, index_dtype: Any = int32, name: str | None = None) -> Any:
+    """The values `out` of x that are not in y, and their indices `idx`."""
+    return list_diff_op(x, y, out_idx=index_dtype, name=name)

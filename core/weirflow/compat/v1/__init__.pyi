@@ -19,10 +19,12 @@ from weirflow.formats.messages import GraphDef as GraphDef
 from weirflow.formats.messages import NameAttrList as NameAttrList
 from weirflow.formats.messages import NodeDef as NodeDef
 from weirflow.frontend.cond import cond_v1 as _cond_
+from weirflow.frontend.environment import VERSION as VERSION
 from weirflow.frontend.function.wrapped import wrap_function as wrap_function
 from weirflow.frontend.random_keys import set_seed as _set_random_seed_
 from weirflow.frontend.scopes import disable_eager_execution as _disable_v2_behavior_
 from weirflow.frontend.scopes import disable_eager_execution as disable_eager_execution
+from weirflow.frontend.scopes import enable_eager_execution as _enable_v2_behavior_
 from weirflow.frontend.scopes import enable_eager_execution as enable_eager_execution
 from weirflow.frontend.scopes import get_default_graph as get_default_graph
 from weirflow.frontend.scopes import reset_default_graph as reset_default_graph
@@ -59,6 +61,14 @@ from weirflow.frontend.v1.initializers import RandomUniform as _random_uniform_i
 from weirflow.frontend.v1.initializers import TruncatedNormal as _truncated_normal_initializer_
 from weirflow.frontend.v1.initializers import VarianceScaling as _variance_scaling_initializer_
 from weirflow.frontend.v1.initializers import Zeros as _zeros_initializer_
+from weirflow.frontend.v1.spellings import choose_control_flow as _disable_control_flow_v2_
+from weirflow.frontend.v1.spellings import choose_control_flow as _enable_control_flow_v2_
+from weirflow.frontend.v1.spellings import colocate_with as colocate_with
+from weirflow.frontend.v1.spellings import constant as constant
+from weirflow.frontend.v1.spellings import convert_to_tensor as convert_to_tensor
+from weirflow.frontend.v1.spellings import dimension_value as dimension_value
+from weirflow.frontend.v1.spellings import tuple_ as _tuple_
+from weirflow.frontend.v1.spellings import verify_tensor_all_finite as verify_tensor_all_finite
 from weirflow.frontend.v1.state import Variable as Variable
 from weirflow.frontend.v1.state import assign as assign
 from weirflow.frontend.v1.state import assign_add as assign_add
@@ -77,6 +87,7 @@ from weirflow.frontend.v1.state import scatter_nd_sub as scatter_nd_sub
 from weirflow.frontend.v1.state import scatter_nd_update as scatter_nd_update
 from weirflow.frontend.v1.state import scatter_sub as scatter_sub
 from weirflow.frontend.v1.state import scatter_update as scatter_update
+from weirflow.frontend.v1.templates import make_template as make_template
 from weirflow.frontend.v1.variable_scopes import AUTO_REUSE as AUTO_REUSE
 from weirflow.frontend.v1.variable_scopes import VariableScope as VariableScope
 from weirflow.frontend.v1.variable_scopes import get_local_variable as get_local_variable
@@ -86,6 +97,7 @@ from weirflow.frontend.v1.variable_scopes import variable_scope as variable_scop
 from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
 from weirflow.intrinsics.basic import placeholder as placeholder
 from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
+from weirflow.ir.errors import OpError as OpError
 from weirflow.transforms.jacobians import hessians_v1 as _hessians_
 from weirflow.transforms.tape import gradients_v1 as _gradients_
 from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
@@ -208,6 +220,7 @@ from weirflow_ops.random.choices import shuffle as _random_shuffle_
 from weirflow_ops.random.distributions import gamma as _random_gamma_
 from weirflow_ops.random.distributions import poisson_v1 as _random_poisson_
 from weirflow_ops.reductions.scans import cumprod as cumprod
+from weirflow_ops.reductions.searching import setdiff1d as setdiff1d
 from weirflow_ops.reductions.segments import unsorted_segment_max as unsorted_segment_max
 from weirflow_ops.reductions.segments import unsorted_segment_mean as unsorted_segment_mean
 from weirflow_ops.reductions.segments import unsorted_segment_min as unsorted_segment_min
@@ -272,8 +285,11 @@ cond = _cond_
 constant_initializer = _constant_initializer_
 diag = _diag_
 diag_part = _diag_part_
+disable_control_flow_v2 = _disable_control_flow_v2_
 disable_v2_behavior = _disable_v2_behavior_
 div_no_nan = _div_no_nan_
+enable_control_flow_v2 = _enable_control_flow_v2_
+enable_v2_behavior = _enable_v2_behavior_
 floor_div = _floor_div_
 glorot_normal_initializer = _glorot_normal_initializer_
 glorot_uniform_initializer = _glorot_uniform_initializer_
@@ -318,6 +334,7 @@ tensor_scatter_add = _tensor_scatter_add_
 tensor_scatter_sub = _tensor_scatter_sub_
 tensor_scatter_update = _tensor_scatter_update_
 truncated_normal_initializer = _truncated_normal_initializer_
+tuple = _tuple_
 variance_scaling_initializer = _variance_scaling_initializer_
 where_v2 = _where_v2_
 while_loop = _while_loop_

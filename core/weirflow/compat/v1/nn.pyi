@@ -1,4 +1,7 @@
 from weirflow.nn import *
+from weirflow_ops.array.v1 import depth_to_space as depth_to_space
+from weirflow_ops.array.v1 import space_to_batch as space_to_batch
+from weirflow_ops.array.v1 import space_to_depth as space_to_depth
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d as _depthwise_conv2d_native_
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_filter as _depthwise_conv2d_native_backprop_filter_
 from weirflow_ops.dense.convolution_functions import depthwise_conv2d_backprop_input as _depthwise_conv2d_native_backprop_input_

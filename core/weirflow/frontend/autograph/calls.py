@@ -14,6 +14,7 @@ from weirflow.frontend.autograph.api import OUR_PACKAGES, context, is_library, p
 from weirflow.frontend.autograph.overloads import OVERLOADS, method_of_container
 from weirflow.frontend.autograph.values import StandIn, growing_in, refuse
 from weirflow.frontend.scopes import executing_eagerly
+from weirflow.ir.dtypes import as_dtype
 from weirflow.ir.errors import OperatorNotAllowedInGraphError
 from weirflow.ir.origin import is_ours
 
@@ -24,6 +25,10 @@ _TRACING = {
     *("cond", "case", "switch_case", "while_loop", "map_fn", "scan", "foldl", "foldr"),
     *("vectorized_map", "map_structure", "jvp", "vjp"),
 }
+# Those that take a number to the dtype in their second argument, so it need not fit in 32 bits.
+_CONVERTING = {"cast", "constant", "convert_to_tensor"}
+# Arguments that are indices. The ops check those, and loops need not pay for it twice.
+_INDEX_POSITIONS = {"read": 1, "write": 1, "gather": 1}
 
 
 def callee(function: Any) -> Any:
@@ -89,6 +94,13 @@ def _call_ours(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     if function.__name__ in _TRACING:
         args = tuple(map(_with_converted_functions, args))
         kwargs = {name: _with_converted_functions(value) for name, value in kwargs.items()}
+    if function.__name__ in _CONVERTING and args and (wide := numbers.wide(args[0])) is not None:
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        if dtype is not None and numbers.converts_to(wide.dtype, as_dtype(dtype)):
+            args = (numbers.to_tensor(args[0], as_dtype(dtype)), *args[1:])
+    index_position = _INDEX_POSITIONS.get(function.__name__)
+    for value in (*[x for i, x in enumerate(args) if i != index_position], *kwargs.values()):
+        numbers.check_all_fit(value)
     return function(*args, **kwargs)
 
 

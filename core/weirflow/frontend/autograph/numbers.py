@@ -72,8 +72,17 @@ def check_fits(value: Any) -> None:
     """Fail at run time if this is a run-time integer that its own dtype can't hold."""
     tensor = wide(value)
     if tensor is not None and tensor.dtype is dtypes.int64:
-        message = f"The Python integer made{at(value.op.origin)} is too large for an int32 result."
+        message = f"The Python integer made{at(value.op.origin)} is too large for an int32 tensor."
         check(ops.Equal(cast(value, dtypes.int64), tensor), f"{message} Use an int64 tensor.")
+
+
+def check_all_fit(value: Any) -> None:
+    """`check_fits` for an argument, which may be a list of numbers."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            check_all_fit(item)
+    else:
+        check_fits(value)
 
 
 def to_bool(truth: Any) -> Tensor:

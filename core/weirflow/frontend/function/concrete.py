@@ -168,6 +168,11 @@ class ConcreteFunction:
         return list(self.graph.outputs)
 
     @property
+    def captured_inputs(self) -> list[Tensor]:
+        """The eager tensors, and handles of variables, that it uses without being given them."""
+        return [constant.op.attrs["value"] for constant in self.graph._constants.values()]
+
+    @property
     def variables(self) -> tuple[Variable, ...]:
         """The variables that it uses, other than its arguments."""
         handles = [x for x in self.graph._constants.values() if x.dtype is dtypes.resource]

@@ -3,6 +3,8 @@ from weirflow.frontend.generator import Generator as Generator
 from weirflow.frontend.generator import create_rng_state as create_rng_state
 from weirflow.frontend.generator import get_global_generator as get_global_generator
 from weirflow.frontend.generator import set_global_generator as set_global_generator
+from weirflow.frontend.random_keys import set_seed as set_seed
+from weirflow.random import experimental as experimental
 from weirflow_ops.random.basic import fold_in as fold_in
 from weirflow_ops.random.basic import normal as normal
 from weirflow_ops.random.basic import split as split
@@ -20,4 +22,3 @@ from weirflow_ops.random.distributions import stateless_binomial as stateless_bi
 from weirflow_ops.random.distributions import stateless_gamma as stateless_gamma
 from weirflow_ops.random.distributions import stateless_parameterized_truncated_normal as stateless_parameterized_truncated_normal
 from weirflow_ops.random.distributions import stateless_poisson as stateless_poisson
-from weirflow.frontend.random_keys import set_seed as set_seed

@@ -1,0 +1,10 @@
+from weirflow.devices.inventory import LogicalDeviceConfiguration as _VirtualDeviceConfiguration_
+from weirflow.devices.inventory import get_logical_device_configuration as _get_virtual_device_configuration_
+from weirflow.devices.inventory import list_logical_devices as list_logical_devices
+from weirflow.devices.inventory import list_physical_devices as list_physical_devices
+from weirflow.devices.inventory import set_logical_device_configuration as _set_virtual_device_configuration_
+from weirflow.frontend.environment import enable_op_determinism as enable_op_determinism
+
+VirtualDeviceConfiguration = _VirtualDeviceConfiguration_
+get_virtual_device_configuration = _get_virtual_device_configuration_
+set_virtual_device_configuration = _set_virtual_device_configuration_

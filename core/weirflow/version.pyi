@@ -1,0 +1,1 @@
+from weirflow.frontend.environment import VERSION as VERSION
