@@ -7,9 +7,21 @@ from pathlib import Path
 import pytest
 
 import weirflow as wf
-from op_packages import compile_module, python
+from op_packages import compile_module, python, register
 
 HERE = Path(__file__).parent
+MANIFEST = """
+from weirflow.extend import Manifest, hookimpl
+@hookimpl
+def weirflow_manifest():
+    return Manifest(ops={"double": ["Double"]})
+"""
+DOUBLE = """
+import doubling, sys
+from weirflow.extend import op
+double = op("Double(x: float32) -> y: float32")(lambda node: [int(sys.argv[2])])
+double.native(getattr(doubling, sys.argv[1]))
+"""
 
 
 def test_a_version_1_package_still_passes_every_check(tmp_path):
@@ -38,10 +50,16 @@ def test_a_kernel_in_cython(tmp_path):
         tmp_path / "out.c",
     )
     compile_module(tmp_path / "out.c", tmp_path / "doubling", wf.get_include())
-    program = (
-        "import doubling, sys; from weirflow.extend import op\n"
-        "double = op('Double(x: float32) -> y: float32')(lambda node: node.inputs[0].dims)\n"
-        "double.native(getattr(doubling, sys.argv[1])); print(double([1.0, 2.0]).numpy())"
-    )
-    assert python(tmp_path, "-c", program, "kernel") == "[2. 4.]\n"
-    assert "Upgrade weirflow" in python(tmp_path, "-c", program, "too_new", status=1)
+    (tmp_path / "double.py").write_text(DOUBLE)
+    (tmp_path / "doubles.py").write_text(MANIFEST)
+    register(tmp_path, "doubles")
+
+    def call(kernel, dims, status):
+        program = "from weirflow.extend import ops; print(ops.Double([1.0, 2.0]).numpy())"
+        return python(tmp_path, "-c", program, kernel, dims, status=status)
+
+    assert call("kernel", 2, 0) == "[2. 4.]\n"
+    assert "from double returned shape [2] as output 0" in call("kernel", 3, 1)
+    printed = call("too_new", 2, 1)
+    assert printed.count("The op package doubles failed to load") == 1
+    assert "Upgrade weirflow" in printed

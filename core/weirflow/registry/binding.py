@@ -12,9 +12,10 @@ import numpy as np
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
 from weirflow.ir.errors import InternalError, InvalidArgumentError
+from weirflow.ir.origin import at, user_line
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.specs import Kind
-from weirflow.registry.definition import Op
+from weirflow.registry.definition import BUILT_IN, Op
 from weirflow.registry.kernels import Attrs, KernelDefinition
 from weirflow.runtime import values
 from weirflow.runtime.dispatch import EagerCall, current
@@ -63,7 +64,32 @@ def eager_call(op: Op, attrs: Attrs) -> EagerCall | None:
     """The op with these attributes as a function of eager tensors, if it has a kernel."""
     if (kernel := bind_kernel(op, attrs)) is None:
         return None
-    return EagerCall(op, kernel, dict(attrs), op.signature.input_dtypes(attrs))
+    best, verify = op._find_kernel(attrs), None
+    if best and best.is_native and best.package not in BUILT_IN and op._expression is None:
+        verify = functools.partial(_verify_shapes, op, attrs, best.package)
+    return EagerCall(op, kernel, dict(attrs), op.signature.input_dtypes(attrs), verify)
+
+
+def _verify_shapes(
+    op: Op, attrs: Attrs, package: str, inputs: list[EagerTensor], outputs: list[EagerTensor]
+) -> None:
+    """Hold a package's native kernel to the shape function eagerly, as a plan does."""
+    place = f"{op.title}{at(user_line())}"
+    try:
+        kinds = op._infer(inputs, attrs)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{place}: {error}") from None
+    for index, (output, kind) in enumerate(zip(outputs, kinds, strict=True)):
+        if not are_compatible(output.dims, kind.dims):
+            fault = _wrong_shape(output, kind, index)
+            raise InternalError(f"{place}: The kernel from {package} returned {fault}.")
+
+
+def _wrong_shape(output: EagerTensor, kind: Kind, index: int) -> str:
+    return (
+        f"shape {format_dims(output.dims)} as output {index}, but the shape function said "
+        f"{format_dims(kind.dims)}"
+    )
 
 
 def named_attributes(function: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
@@ -144,10 +170,7 @@ class ArrayKernel:
         if result.dtype is not kind.dtype:
             raise self._fault(f"{result.dtype.name} as output {index}, not {kind.dtype.name}")
         if not are_compatible(result.dims, kind.dims):
-            raise self._fault(
-                f"shape {format_dims(result.dims)} as output {index}, but the shape function "
-                f"said {format_dims(kind.dims)}"
-            )
+            raise self._fault(_wrong_shape(result, kind, index))
         return result
 
     def _fault(self, what: str) -> InternalError:

@@ -15,8 +15,10 @@ from weirflow.registry import catalog
 from weirflow.registry.kernels import Attrs, KernelDefinition
 from weirflow.registry.signature import Signature
 from weirflow.runtime.dispatch import Dispatcher, on_first_call
+from weirflow.runtime.kernel import check_capsule
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+BUILT_IN = ("weirflow", "weirflow_ops")
 
 on_first_call(lambda: importlib.import_module("weirflow.frontend.apply"))
 
@@ -83,8 +85,7 @@ class Op(Dispatcher):
         self.name = signature.name
         self.traits = traits
         self.package = module.partition(".")[0]
-        is_built_in = self.package in ("weirflow", "weirflow_ops")
-        self.title = self.name if is_built_in else f"{self.name} (from {self.package})"
+        self.title = self.name if self.package in BUILT_IN else f"{self.name} (from {self.package})"
         self.__doc__ = shapes.__doc__
         self._module = module
         self._shapes = shapes
@@ -147,6 +148,7 @@ class Op(Dispatcher):
         `types` and `when` narrow it to some dtypes and attributes. `configure` computes more
         attributes for it from the node's.
         """
+        check_capsule(capsule)
         package = _calling_package()
         self._add(KernelDefinition(capsule, True, device, package, types or {}, when, configure))
 

@@ -17,6 +17,8 @@ cdef class EagerCall:
     cdef object op
     cdef readonly dict attrs
     cdef bytes input_dtypes
+    cdef object verify
+    cdef list verified_shapes
     cdef list execute(self, list inputs)
     cdef int invoke(self, Tensor** operands, int input_count) except -1
 

@@ -14,7 +14,12 @@ def current() -> ThreadState: ...
 class EagerCall:
     attrs: dict[str, Any]
     def __init__(
-        self, op: Any, kernel: Kernel, attrs: dict[str, Any], input_dtypes: Sequence[DType]
+        self,
+        op: Any,
+        kernel: Kernel,
+        attrs: dict[str, Any],
+        input_dtypes: Sequence[DType],
+        verify: Callable[[list[Any], list[Any]], None] | None = None,
     ) -> None: ...
     def __call__(self, inputs: Sequence[Any]) -> list[Any]: ...
 

@@ -68,10 +68,13 @@ cpdef ThreadState current():
 
 @cython.final
 cdef class EagerCall:
-    """An op with its attributes and its kernel, ready to run on tensors of the right dtypes."""
+    """An op with its attributes and its kernel, ready to run on tensors of the right dtypes.
 
-    def __init__(self, op, Kernel kernel not None, dict attrs, input_dtypes):
-        self.op, self.kernel, self.attrs = op, kernel, attrs
+    `verify(inputs, outputs)` is called whenever their shapes are not those of the call before.
+    """
+
+    def __init__(self, op, Kernel kernel not None, dict attrs, input_dtypes, verify=None):
+        self.op, self.kernel, self.attrs, self.verify = op, kernel, attrs, verify
         self.input_dtypes = bytes([dtype.as_datatype_enum for dtype in input_dtypes])
 
     def __dealloc__(self):
@@ -101,6 +104,11 @@ cdef class EagerCall:
         finally:
             if operands != &few[0]:
                 release(operands, size)
+        if self.verify is not None:
+            shapes = [value.dims for value in inputs + outputs]
+            if shapes != self.verified_shapes:
+                self.verify(inputs, outputs)
+                self.verified_shapes = shapes
         return outputs
 
     cdef int invoke(self, Tensor** operands, int input_count) except -1:
@@ -224,6 +232,8 @@ cdef class Dispatcher:
         if pattern != self.latest_pattern or state.graph is not None or watcher is not None:
             return None
         cdef EagerCall call = self.latest_call
+        if call.verify is not None:
+            return None
         cdef Value result = new_value()
         operands[count] = &result.tensor
         try:

@@ -3,6 +3,8 @@ from typing import Any
 
 from weirflow.ir.dtypes import DType
 
+def check_capsule(capsule: object) -> None: ...
+
 class Kernel:
     python: Callable[[list[Any]], Sequence[Any]] | None
     def __init__(

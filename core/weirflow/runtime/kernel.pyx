@@ -1,6 +1,6 @@
 """A kernel bound to one node's attributes."""
 
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
 
 from weirflow.runtime.abi cimport WF_ABI_VERSION, WF_KERNEL_CAPSULE
 
@@ -8,6 +8,18 @@ from array import array
 
 from weirflow.ir.dtypes import DType
 from weirflow.ir.errors import UnimplementedError
+
+
+def check_capsule(capsule):
+    """Raise unless this is a native kernel that this runtime can call."""
+    if not PyCapsule_IsValid(capsule, WF_KERNEL_CAPSULE):
+        raise TypeError(f"A native kernel is a capsule from WF_EXPORT, not {capsule!r}.")
+    version = (<wf_kernel*>PyCapsule_GetPointer(capsule, WF_KERNEL_CAPSULE)).abi_version
+    if version > WF_ABI_VERSION:
+        raise UnimplementedError(
+            f"The kernel needs version {version} of the C interface, and this weirflow has "
+            f"version {WF_ABI_VERSION}. Upgrade weirflow."
+        )
 
 
 cdef class Kernel:
@@ -24,12 +36,8 @@ cdef class Kernel:
         self.code.output_dtypes = <uint8_t*>keep(self.storage, numbers)
         if capsule is None:
             return
+        check_capsule(capsule)
         native = <wf_kernel*>PyCapsule_GetPointer(capsule, WF_KERNEL_CAPSULE)
-        if native.abi_version > WF_ABI_VERSION:
-            raise UnimplementedError(
-                f"The kernel needs version {native.abi_version} of the C interface, and this "
-                f"weirflow has version {WF_ABI_VERSION}. Upgrade weirflow."
-            )
         self.code.prepare, self.code.run = native.prepare, native.run
         self.code.attribute_count = len(attrs)
         self.code.attributes = <NamedAttribute*>keep(

@@ -14,6 +14,8 @@
  *            empty tensors too.
  *
  * The runtime has checked dtypes and the number of inputs. It has not checked shapes or values.
+ * An output has no dtype, dims or count until wf_resize has been called for it, and no data in
+ * prepare: read none of them before. Every output must be resized, in prepare or in run.
  */
 #ifndef WEIRFLOW_H
 #define WEIRFLOW_H
@@ -156,20 +158,30 @@ static inline wf_text wf_dims_text(int rank, const int64_t *dims) {
 static inline const wf_attribute *wf_attr(wf_context *c, const char *name) {
     return c->api->attribute(c, name);
 }
-static inline int64_t wf_attr_int(wf_context *c, const char *name) { return wf_attr(c, name)->ints[0]; }
-static inline double wf_attr_float(wf_context *c, const char *name) { return wf_attr(c, name)->floats[0]; }
-static inline const char *wf_attr_text(wf_context *c, const char *name) { return wf_attr(c, name)->text; }
+static inline int64_t wf_attr_int(wf_context *c, const char *name) {
+    return wf_attr(c, name)->ints[0];
+}
+static inline double wf_attr_float(wf_context *c, const char *name) {
+    return wf_attr(c, name)->floats[0];
+}
+static inline const char *wf_attr_text(wf_context *c, const char *name) {
+    return wf_attr(c, name)->text;
+}
 
 /* The data of a small numeric input, such as an axis. A new value prepares the kernel again. */
 static inline const void *wf_read(wf_context *c, int input) { return c->api->read(c, input); }
 
 /* The data of an input that keeps its value for many runs (a constant, a loop invariant), or
  * NULL. Pack it into the state, but keep no pointer to it: its address may change. */
-static inline const void *wf_invariant(wf_context *c, int input) { return c->api->invariant(c, input); }
+static inline const void *wf_invariant(wf_context *c, int input) {
+    return c->api->invariant(c, input);
+}
 
 /* Zeroed memory, 64-byte aligned, that lives until the next prepare. The first block becomes
  * `c->state`. On NULL, return WF_RESOURCE_EXHAUSTED. */
-static inline void *wf_allocate_state(wf_context *c, size_t bytes) { return c->api->allocate_state(c, bytes); }
+static inline void *wf_allocate_state(wf_context *c, size_t bytes) {
+    return c->api->allocate_state(c, bytes);
+}
 
 /* Set an output's dims. Refuses negative and overflowing sizes. An output whose size depends
  * on the data is resized in run instead, and gets its memory from wf_mutable_data. */
@@ -189,14 +201,18 @@ static inline int wf_share(wf_context *c, int output, int how, int input, int64_
 static inline void wf_choose(wf_context *c, wf_function run) { c->api->choose(c, run); }
 
 /* Roughly how long run takes on one core. Without it, the time to touch every element. */
-static inline void wf_set_cost(wf_context *c, double nanoseconds) { c->api->set_cost(c, nanoseconds); }
+static inline void wf_set_cost(wf_context *c, double nanoseconds) {
+    c->api->set_cost(c, nanoseconds);
+}
 
 static inline int wf_isa(wf_context *c) { return c->api->isa(c); }
 
 /* ---- In run ---- */
 
 /* The memory of an output that run has resized. On NULL, return WF_RESOURCE_EXHAUSTED. */
-static inline void *wf_mutable_data(wf_context *c, int output) { return c->api->mutable_data(c, output); }
+static inline void *wf_mutable_data(wf_context *c, int output) {
+    return c->api->mutable_data(c, output);
+}
 
 /* One block, 64-byte aligned and uninitialised, valid until run returns or asks again. On
  * NULL, return WF_RESOURCE_EXHAUSTED. */
@@ -220,7 +236,8 @@ static inline const char *wf_string(wf_context *c, int input, int64_t index, int
 }
 
 /* Copy bytes into an element of a string output. Elements start empty. */
-static inline int wf_set_string(wf_context *c, int output, int64_t index, const char *text, int64_t length) {
+static inline int wf_set_string(wf_context *c, int output, int64_t index,
+                                const char *text, int64_t length) {
     return c->api->set_string(c, output, index, text, length);
 }
 
