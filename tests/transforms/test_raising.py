@@ -258,3 +258,38 @@ def test_an_output_that_may_be_dead_is_not_raised():
     x = g.placeholder("x")
     with pytest.raises(CannotRaise, match="inside a loop or a branch"):
         raised_ops(g, g.op("Switch", x, g.op("IsNan", x)))
+
+
+def powers(can_be_raised):
+    """x to the fourth, by a loop."""
+    g = Builder()
+    x = g.placeholder("x")
+    (y,) = g.repeat(g.const(3), lambda i, y: [g.op("Mul", y, x)], [x])
+    if not can_be_raised:
+        fork = g.op("Switch", y, g.op("Less", x, g.const(0.0)))
+        y = g.op("Merge", f"{fork}:1", g.op("Identity", y), name="either")
+    return g.graph_def, f"{y}:0"
+
+
+def test_a_loop_that_cannot_be_raised_can_be_called_in_a_function():
+    graph_def, y = powers(can_be_raised=False)
+    power = v1.wrap_function(lambda: wf.import_graph_def(graph_def, name=""), []).prune("x:0", y)
+    x = wf.constant([1.0, 2.0], wf.float64)
+    twice = wf.function(lambda x: wf.map_fn(lambda e: power(power(e)), x))
+    assert twice(x).numpy().tolist() == [1, 2**16]
+    for slope in (wf.grad(power), wf.function(wf.grad(power))):
+        with pytest.raises(LookupError, match="either"):
+            slope(x[1])
+
+
+def test_a_function_that_imports_a_whole_v1_loop_is_inlined_and_differentiated():
+    graph_def, y = powers(can_be_raised=True)
+
+    @wf.function
+    def power(x):
+        wf.import_graph_def(graph_def, {"x:0": x}, name="")
+        return v1.get_default_graph().get_tensor_by_name(y)
+
+    x = wf.constant(2.0, wf.float64)
+    assert wf.function(lambda x: power(power(x)))(x) == 2**16
+    assert wf.grad(power)(x) == wf.function(wf.grad(power))(x) == 32

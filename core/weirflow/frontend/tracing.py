@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from weirflow.frontend import watching
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import working_in
+from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir.errors import InaccessibleTensorError
 from weirflow.ir.graph import SymbolicTensor, out_of_scope
 from weirflow.ir.origin import at, user_line
@@ -47,14 +49,23 @@ class GraphFunction:
         """The constants that stand for eager tensors and variables which gradients can reach."""
         return [x for x in self.graph._constants.values() if x._kind.is_differentiable]
 
+    @functools.cached_property
+    def _structured(self) -> GraphFunction | None:
+        """What stands in for it if it has v1 control flow, which copies cannot follow."""
+        if not any(node.type in PRIMITIVES for node in self.graph.nodes):
+            return None
+        from weirflow.transforms.raising.functions import structured
+
+        return structured(self)
+
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         state = current()
         if state.graph is not None:
-            return self.inline(inputs)
+            return (self._structured or self).inline(inputs)
         if state.recorders:
             from weirflow.transforms.calls import call_recorded
 
-            return call_recorded(self, inputs, state.recorders)
+            return call_recorded(self._structured or self, inputs, state.recorders)
         return self.run(inputs)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
