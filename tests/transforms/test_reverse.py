@@ -126,3 +126,20 @@ def test_grad_pass_through(mode):
     )
     close(value, 10.0)
     close(slope, [2.0, 6.0])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, wf.function], ids=["eager", "traced"])
+def test_a_target_that_must_be_converted_is_still_connected(wrap):
+    def curvatures(x):
+        with wf.GradientTape(persistent=True) as outer:
+            outer.watch(x)
+            with wf.GradientTape() as inner:
+                inner.watch(x)
+                y = wf.gather(x, [1, 1]) ** 3
+            slices, rows = inner.gradient(y, x), [x[0] * x[1], x[1]]
+        return outer.gradient(slices, x), outer.jacobian(slices, x), outer.jacobian(rows, x)
+
+    summed, hessian, stacked = wrap(curvatures)(wf.constant([1.0, 2.0]))
+    assert wf.convert_to_tensor(summed).numpy().tolist() == [0, 24]
+    assert hessian.numpy().tolist() == [[0, 0], [0, 24]]
+    assert stacked.numpy().tolist() == [[2, 1], [0, 1]]

@@ -107,7 +107,7 @@ def tape_jacobian(
     width = _width(parallel_iterations, use_pfor)
     recording = tape._use("jacobian", nest.flatten(sources))
     with recording.scope():
-        recording, (target,) = recording.raised([target])
+        recording, (target,) = recording.up_to([target])
         return nest.pack_sequence_as(sources, _jacobians(recording, target, wants_zeros, width))
 
 
@@ -135,7 +135,7 @@ def tape_batch_jacobian(
     _check_batches(getattr(target, "dims", None), getattr(source, "dims", None))
     recording = tape._use("batch_jacobian", [source])
     with recording.scope():
-        recording, (target,) = recording.raised([target])
+        recording, (target,) = recording.up_to([target])
         (key, y), (x,) = _target(target), recording.sources
         shape = shape_of(y)
         (rows,) = _rows(recording, key, shape[1:], lambda seed: ops.BroadcastTo(seed, shape), width)

@@ -20,7 +20,7 @@ from weirflow.ir.walks import ancestors
 from weirflow.runtime.dispatch import current
 from weirflow.transforms.activity import Step, carries_gradient
 from weirflow.transforms.cotangents import zeros_like
-from weirflow.transforms.reverse import backpropagate, seed_for
+from weirflow.transforms.reverse import Recorder, backpropagate, seed_for
 from weirflow.transforms.taping import Taping
 
 
@@ -90,8 +90,19 @@ class Recording(NamedTuple):
         """Where the gradient's ops go."""
         return working_in(current().graph or self.graph, current().recorders)
 
-    def raised(self, targets: list[Any]) -> tuple[Recording, list[Any]]:
-        """The recording and targets to use. A loop of primitives has an edge that points back,
+    def up_to(self, targets: list[Any]) -> tuple[Recording, list[Any]]:
+        """The recording and targets to use. Ops that make a target a tensor, as `IndexedSlices`
+        need, come after the tape has closed, so they are recorded here."""
+        recorder = Recorder()
+        with recorder.recording():
+            targets = [
+                y if y is None or isinstance(y, Tensor | Variable) else convert_to_tensor(y)
+                for y in targets
+            ]
+        return self._replace(steps=[*self.steps, *recorder.steps])._raised(targets)
+
+    def _raised(self, targets: list[Any]) -> tuple[Recording, list[Any]]:
+        """The same, with If and While. A loop of primitives has an edge that points back,
         which no tape sees, so its steps are taken from the graph."""
         if self.graph is None or not any(is_v1_op(step.definition.name) for step in self.steps):
             return self, targets
@@ -210,7 +221,7 @@ class GradientTape(Taping):
         recording = self._use("gradient", nest.flatten(sources))
         given = None if output_gradients is None else nest.flatten(output_gradients)
         with recording.scope():
-            recording, targets = recording.raised(nest.flatten(target))
+            recording, targets = recording.up_to(nest.flatten(target))
             found = recording.pull_back(_seeds(targets, given))
             results = _filled(found, recording.sources, unconnected_gradients)
         return nest.pack_sequence_as(sources, results)
