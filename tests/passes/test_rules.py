@@ -46,6 +46,16 @@ def both(first, then):
     return lambda x: [y := first(x), then(y)]
 
 
+def pooled_slope(activation):
+    def program(x):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = wf.nn.max_pool2d(activation(x), 2, 1, "SAME")
+        return tape.gradient(y, x, wf.ones_like(y) * 3)
+
+    return program
+
+
 def slope(step):
     def program(x):
         with wf.GradientTape() as tape:
@@ -160,6 +170,10 @@ CASES = {
     "recompute_saved": (
         Case(slope(lambda i, y: wf.sin(y) * wf.cast(i, y.dtype) * y), X),
         Case(slope(lambda i, y: wf.tanh(y)), X),
+    ),
+    "mask_before_spreading": (
+        Case(pooled_slope(wf.nn.relu), np.concatenate([ODD, -X, X, X]).reshape(1, 4, 3, 2)),
+        Case(pooled_slope(lambda x: wf.nn.relu(x) - 1), IMAGE),
     ),
     "absorb_transpose": (
         loose(lambda x: wf.transpose(x) @ x),

@@ -36,7 +36,7 @@ OPS = {
     "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
 }
 REWRITES = {
-    "dense": "MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
+    "dense": "MaxPoolGrad MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
     "windows": "StridedSlice _TensorStridedSliceAdd",
 }

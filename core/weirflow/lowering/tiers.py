@@ -16,21 +16,22 @@ import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from weirflow.codegen.expression import Expression, walk
 from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir import dtypes
 from weirflow.ir.errors import UnavailableError
 from weirflow.ir.graph import Graph
 from weirflow.lowering.plans import lay_out
-from weirflow.lowering.program import Loop, Program
+from weirflow.lowering.program import Instruction, Loop, Program
 from weirflow.lowering.settings import current_settings
 from weirflow.runtime.plan import Opcode, Plan
 
 if TYPE_CHECKING:
-    from weirflow.codegen.expression import Expression
     from weirflow.codegen.llvm.units import Unit
 
 _BRIEF = 200  # Instructions that may run without letting go of the GIL.
 _LARGEST_UNIT = 3000  # Instructions. LLVM takes more than linear time in a function's size.
+_LONG_RUN = 10e6  # Nanoseconds.
 _NO_COMPILER = "llvmlite is not installed (the `jit` extra)"
 
 # Held while LLVM works. A fork or the exit waits for it, so neither finds LLVM half way.
@@ -110,7 +111,7 @@ def _compile(plan: Plan, program: Program, loops: list[Loop | None]) -> None:
                 plan.install(unit.head, code.addresses[unit.name])
 
 
-def _large_expressions(program: Program) -> Iterator[Expression]:
+def _large_expressions(program: Program) -> Iterator[tuple[Expression, Instruction]]:
     """Those that the tile kernel runs, and not a unit's inline form."""
     from weirflow.codegen.llvm.places import is_tiny
 
@@ -120,7 +121,7 @@ def _large_expressions(program: Program) -> Iterator[Expression]:
             stages = attrs["stages"] if op.name == "_RowBlocks" else [(op, attrs)]
             for op, attrs, *_ in stages:
                 if op._expression and (expression := op._expression(attrs)):
-                    yield expression
+                    yield expression, step
 
 
 def _compile_expressions(program: Program) -> None:
@@ -130,7 +131,7 @@ def _compile_expressions(program: Program) -> None:
     with _compiling:
         wanted = {
             shortcut: TileLoop(expression, f"tile{number}")
-            for number, expression in enumerate(dict.fromkeys(_large_expressions(program)))
+            for number, expression in enumerate(dict(_large_expressions(program)))
             if (shortcut := shortcuts.get(expression)) and shortcut.code is None
             if is_worth_a_loop(expression)
         }
@@ -142,8 +143,22 @@ def _compile_expressions(program: Program) -> None:
                 shortcut.install(code.addresses[loop.name], code)
 
 
+def _would_gain(program: Program, plan: Plan) -> bool:
+    """LLVM takes some 80 MB, which is wasted on a model that spends its time in large kernels."""
+    nanoseconds = plan.heat / max(1, plan.runs)
+    if program.loops or nanoseconds < _LONG_RUN:
+        return True
+    gain = 20.0 * len(program.instructions)
+    for expression, step in _large_expressions(program):
+        if any(y.dims is None for y in step.outputs):
+            return True
+        steps = sum(bool(x.operands) for x in walk(expression.outputs))
+        gain += 0.08 * (steps - 1) * max(slot.count for slot in (*step.inputs, *step.outputs))
+    return gain > 0.03 * nanoseconds
+
+
 def _start_compiling(program: Program, plan: Plan) -> None:
-    if not has_compiler():
+    if not (has_compiler() and _would_gain(program, plan)):
         return
 
     def work() -> None:

@@ -46,7 +46,7 @@ cdef class Plan:
     cdef size_t arena_size
     cdef object describe, table
     cdef int64_t* compiled
-    cdef int64_t heat  # nanoseconds spent running
+    cdef readonly int64_t heat  # nanoseconds spent running
     cdef readonly int64_t runs, is_running
     cdef bint is_brief
     cdef public object on_hot, code

@@ -22,6 +22,7 @@ LAYOUT: dict[str, int]
 class Plan:
     on_hot: Callable[[Plan], None] | None
     code: Any
+    heat: int
     runs: int
     is_running: int
     is_compiling: bool

@@ -61,6 +61,15 @@ def test_blocked_products_with_addends_and_activations(dtype, m, k, n):
             assert np.array_equal(got, np.clip(a @ b + addend, *ACTIVATIONS[activation]))
 
 
+@pytest.mark.parametrize("rows", [17, 19, 23, 49, 71, 300])
+def test_large_constant_weights_used_by_several_products(rows):
+    a, b = whole(np.float32, 2, rows, 600), whole(np.float32, 600, 900)
+    weights = wf.constant(b)
+    products = wf.function(lambda x: [x[0] @ weights, x[1] @ weights, x[0, 1:] @ weights])
+    for got, expected in zip(products(a), [*(a @ b), a[0, 1:] @ b], strict=True):
+        assert np.array_equal(got, expected)
+
+
 @pytest.mark.parametrize(("m", "k", "n"), [(2, 3, 4), (1, 5, 9), (7, 40, 1), (20, 33, 18)])
 def test_batches_broadcast(m, k, n):
     batches = [((3,), ()), ((), (2,)), ((2, 1), (3,)), ((2, 3), (2, 1)), ((2, 2), (2, 2))]

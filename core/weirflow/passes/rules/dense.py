@@ -248,3 +248,20 @@ def activate_in_layer(
     if not (_is_native(layer) and y.dims and y.dims[-1]):
         return None
     return _add_to_convolution(layer, np.zeros(y.dims[-1], y.dtype.as_numpy_dtype), activation)
+
+
+# ---- Pooling ----
+
+_POOLED = match("MaxPool", _X, name="pool")
+_SPREAD = match("MaxPoolGrad", _X, _POOLED, capture("dy"), name="spread", sole=True)
+
+
+@rewrite(match("ReluGrad", _SPREAD, _X), phase="layout")
+def mask_before_spreading(
+    pool: Operation, spread: Operation, x: SymbolicTensor, dy: SymbolicTensor
+) -> Tensor | None:
+    """Only maxima get a gradient, so the smaller, pooled tensor can say which ones Relu passes."""
+    (y,), settings = pool.outputs, _settings(spread)
+    if settings != _settings(pool) or not is_known(y.dims) or dy.dims != y.dims:
+        return None
+    return ops.MaxPoolGrad(x, y, ops.ReluGrad(dy, y), **settings)
