@@ -45,7 +45,7 @@ def test_run_prints_the_likely_outputs(capsys):
         ("gone", "gone: No such file"),
         ("x.npy", "as a GraphDef"),
         ("graph --fetch deep/minos", "Did you mean 'deep/minus:0'"),
-        ("graph --fetch deep/minus", "'x'"),
+        ("graph --fetch deep/minus", "'x' (int32"),
         ("graph --feed x.npy", "NAME=x.npy"),
         ("graph --feed x=feeds.npz", "Give it alone"),
         ("graph --feed graph", "not an .npy or .npz"),

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import NamedTuple
 
 _PACKAGES = ("weirflow", "weirflow_ops", "contextlib", "numpy")  # NumPy calls back into tensors.
+_COMMANDS = "weirflow_tools.cli"
 
 
 class Origin(NamedTuple):
@@ -42,11 +43,14 @@ def is_ours(frame: FrameType) -> bool:
 
 
 def user_line() -> Origin | None:
-    """The innermost call on this thread's stack that is outside weirflow."""
+    """The innermost call on this thread's stack that is outside weirflow. Under the `weirflow`
+    command there may be none."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and is_ours(frame):
         frame = frame.f_back
-    return None if frame is None else Origin(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None or frame.f_globals.get("__package__") == _COMMANDS:
+        return None
+    return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
 def at(origin: Origin | None) -> str:
