@@ -20,8 +20,8 @@ import numpy as np
 import weirflow as wf
 from weirflow_tools.benchmarks.timing import fastest
 
-WIDTHS, BATCH, STEPS = (784, 256, 256, 10), 2048, 10
-ROUND_TRIPS, LARGE_BYTES = 200, 1 << 23
+WIDTHS, BATCH, ROUNDS = (784, 256, 256, 10), 2048, 80
+ROUND_TRIPS, LARGE_BYTES = 50, 1 << 21
 
 
 def seconds_a_step() -> float:
@@ -43,7 +43,9 @@ def seconds_a_step() -> float:
         for matrix, gradient in zip(weights, gradients, strict=True):
             matrix.assign_sub(0.01 * gradient)
 
-    return fastest(lambda: [step() for _ in range(STEPS)], rounds=8)[0] / STEPS
+    return (
+        fastest(lambda: [step(), step()], rounds=ROUNDS)[0] / 2
+    )  # One alone may get a head start.
 
 
 def seconds_a_hop(size: int, round_trips: int) -> float:
@@ -60,16 +62,16 @@ def seconds_a_hop(size: int, round_trips: int) -> float:
             return wf.while_loop(lambda i, _: i < round_trips, step, (0, x))[1][0]
 
     x = wf.zeros([size // 4])
-    return fastest(lambda: bounce(x), rounds=8)[0] / (2 * round_trips)
+    return fastest(lambda: bounce(x), rounds=ROUNDS)[0] / (2 * round_trips)
 
 
 def measure() -> None:
     found = {"step": seconds_a_step()}
     if wf.distribute.task_count() > 1:
         empty, one = wf.function(wf.distribute.all_reduce), wf.constant(1.0)
-        found["run"] = fastest(lambda: [empty(one) for _ in range(100)])[0] / 100
+        found["run"] = fastest(lambda: [empty(one) for _ in range(10)], rounds=ROUNDS)[0] / 10
         found["small"] = seconds_a_hop(4, ROUND_TRIPS)
-        found["large"] = seconds_a_hop(LARGE_BYTES, 5)
+        found["large"] = seconds_a_hop(LARGE_BYTES, 3)
     if wf.distribute.task_index() == 0:
         print(json.dumps(found))
 
