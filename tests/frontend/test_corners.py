@@ -44,6 +44,7 @@ def test_rounding_and_formatting():
         ([np.ones(2, np.float32), [1, 2]], wf.float32),
         ([np.float64(1), 2], wf.float64),
         ([np.int64(1)], wf.int32),
+        ([np.ones(2, np.uint8)], wf.int32),
         ([np.int64(2**40)], wf.int64),
         ([wf.constant(1, wf.int64)], wf.int64),
         ([1.0, 10**30], wf.float32),
@@ -149,3 +150,29 @@ def test_a_loop_integer_is_never_cut_to_32_bits(use):
         traced(wf.constant(30), lambda k: use(k))
     assert traced(wf.constant(30), lambda k: wf.cast(k, wf.int64)) == 3**30
     assert traced(wf.constant(30), lambda k: wf.constant(k, dtype=wf.float64)) == 3**30
+
+
+def test_a_loop_number_takes_the_dtype_of_the_tensors_beside_it():
+    total = wf.Variable(0.0, dtype=wf.float64)
+
+    def program(x):
+        count, rate = 0, 1.0
+        for _ in x:
+            count, rate = count + 1, rate * 0.1
+        total.assign(rate)
+        beside = [wf.maximum(count, x), wf.divide(x, count), wf.stack([rate, x[0]]), total * 1]
+        return [*beside, wf.equal(wf.argmax(x), count)]
+
+    x = wf.constant([1.0, 5.0], wf.float64)
+    for found, expected in zip(wf.function(program)(x), program(x), strict=True):
+        assert found.dtype == expected.dtype and np.array_equal(found, expected)
+
+
+def test_builtins_take_captured_tensors():
+    n = wf.constant(3)
+
+    @wf.function
+    def program(x):
+        return n in (1, 3), n not in [3], min(n, 2), sorted(x, reverse=True)[0]
+
+    assert [int(answer) for answer in program(wf.constant([4, 6, 5]))] == [1, 0, 2, 6]

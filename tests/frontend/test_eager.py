@@ -20,7 +20,7 @@ import weirflow as wf
         ([True], wf.bool),
         ("text", wf.string),
         (np.float64(1), wf.float64),
-        ([np.ones(2, np.int8)] * 2, wf.int8),
+        ([np.ones(2, np.int8)] * 2, wf.int32),
         (range(3), wf.int32),
         (wf.TensorShape([2, 3]), wf.int32),
     ],

@@ -9,7 +9,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from weirflow.frontend import watching
-from weirflow.frontend.conversion import common_literal_dtype, convert_to_tensor, operands_in
+from weirflow.frontend.conversion import (
+    common_literal_dtype,
+    convert_beside,
+    convert_to_tensor,
+    leading_operand,
+)
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.scopes import unrecorded
 from weirflow.ir.dtypes import DType
@@ -168,9 +173,8 @@ def _convert_inputs(op: Op, groups: list[Sequence[Any]], attrs: dict[str, Any]) 
         if dtype is None:
             dtype = attrs[argument.type_attr or ""] = _shared_dtype(op, argument, groups)
         for value in group:
-            if not isinstance(value, Tensor):
-                is_literal = next(operands_in(value), None) is None
-                value = convert_to_tensor(value, dtype if is_literal else None)
+            if not isinstance(value, Tensor) or value.dtype is not dtype:
+                value = convert_beside(value, dtype)
             if value.dtype is not dtype:
                 raise TypeError(
                     f"`{argument.name}` is {value.dtype.name} where {dtype.name} is needed. Dtypes "
@@ -185,10 +189,9 @@ def _shared_dtype(op: Op, first: Argument, groups: list[Sequence[Any]]) -> DType
     values = []
     for argument, group in zip(op.signature.inputs, groups, strict=True):
         if argument.type_attr == first.type_attr:
-            for value in group:
-                for operand in operands_in(value):
-                    return operand.dtype
-                values.append(value)
+            values += group
+    if (operand := leading_operand(values)) is not None:
+        return operand.dtype
     allowed = op.signature.types.get(first.type_attr or "")
     declared = op.signature.attrs.get(first.type_attr or "")
     hint = None if declared is None or declared.default is REQUIRED else declared.default

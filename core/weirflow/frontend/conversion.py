@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from weirflow.frontend.literals import from_literal
+from weirflow.frontend.run_time_numbers import wide, widens_to
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.origin import at, user_line
@@ -38,6 +39,18 @@ def operands_in(value: Any) -> Iterator[Operand]:
             yield from operands_in(item)
 
 
+def leading_operand(values: Iterable[Any]) -> Operand | None:
+    """The tensor among these values whose dtype Python numbers take, if there is any tensor."""
+    number = None
+    for value in values:
+        for operand in operands_in(value):
+            if wide(operand) is None:
+                return operand
+            if number is None or operand.dtype.is_floating:
+                number = operand
+    return number
+
+
 def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
@@ -48,7 +61,7 @@ def convert_to_tensor(
     if dtype is not None:
         dtype = as_dtype(dtype)
     if not isinstance(value, Tensor):
-        first = next(operands_in(value), None)
+        first = leading_operand([value])
         if first is None:
             hint = None if dtype_hint is None else as_dtype(dtype_hint)
             return _placed(from_literal(value, dtype, hint), name)
@@ -58,6 +71,8 @@ def convert_to_tensor(
             items = [convert_to_tensor(item, dtype or first.dtype) for item in value]
             value = ops.Pack(items, name=name)
     if dtype is not None and value.dtype is not dtype:
+        if widens_to(value, dtype):
+            return ops.Cast(wide(value), DstT=dtype)
         raise DTypeMismatch(
             f"A {dtype.name} tensor is needed{at(user_line())}, but this one is "
             f"{value.dtype.name}. Convert it with wf.cast."
@@ -67,12 +82,16 @@ def convert_to_tensor(
 
 def convert_together(*values: Any, dtype_hint: Any = None) -> list[Tensor]:
     """Tensors for values that belong together: Python ones take the others' dtype."""
-    first = next((operand for value in values for operand in operands_in(value)), None)
+    first = leading_operand(values)
     dtype = common_literal_dtype(values, dtype_hint) if first is None else first.dtype
-    return [
-        convert_to_tensor(value, dtype if next(operands_in(value), None) is None else None)
-        for value in values
-    ]
+    return [convert_beside(value, dtype) for value in values]
+
+
+def convert_beside(value: Any, dtype: DType | None) -> Tensor:
+    """A tensor for a value beside tensors of this dtype: numbers take it, tensors keep theirs."""
+    operand = leading_operand([value])
+    adapts = operand is None or (dtype is not None and widens_to(operand, dtype))
+    return convert_to_tensor(value, dtype if adapts else None)
 
 
 def common_literal_dtype(values: Any, hint: Any = None) -> DType | None:

@@ -95,12 +95,17 @@ def _own_dtype(value: Any, array: np.ndarray, is_typed: bool) -> DType:
     if first is not value and isinstance(first, np.ndarray | np.generic):
         if first.dtype.kind == array.dtype.kind == "f":
             return dtypes.as_dtype(first.dtype)
-        is_typed = array.dtype != np.int64
-    if is_typed:
-        return dtypes.as_dtype(array.dtype)
-    if array.dtype == np.int64:
+        if first.dtype.kind in "iu":
+            return _natural_dtype(array)
+    return dtypes.as_dtype(array.dtype) if is_typed else _natural_dtype(array)
+
+
+def _natural_dtype(array: np.ndarray) -> DType:
+    if array.dtype.kind in "iu":
         fits = not array.size or (int(array.min()) in _INT32 and int(array.max()) in _INT32)
-        return dtypes.int32 if fits else dtypes.int64
+        if fits:
+            return dtypes.int32
+        return dtypes.uint64 if array.dtype == np.uint64 else dtypes.int64
     return dtypes.float32 if array.dtype.kind == "f" else dtypes.as_dtype(array.dtype)
 
 

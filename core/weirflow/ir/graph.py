@@ -94,7 +94,10 @@ class SymbolicTensor(Tensor):
         )
 
     def __index__(self) -> NoReturn:
-        self._refuse("Python asked for a tensor as a number", "Use wf.cast, wf.range or wf.gather.")
+        self._refuse(
+            "Python asked for a tensor as a number",
+            "Use an op: wf.cast, wf.range, wf.gather, or one of wf.math.",
+        )
 
     __float__ = __complex__ = __index__
 

@@ -123,14 +123,26 @@ def _stitch(indices: list[np.ndarray], data: list[np.ndarray]) -> np.ndarray:
 
 
 def _stitch_gradient(node: Node, dy: Tensor) -> list[Tensor | None]:
-    count = len(node.inputs) // 2
-    return [None] * count + [ops.GatherV2(dy, indices, 0) for indices in node.inputs[:count]]
+    """A slice that a later one overwrites gets its gradient from an added row of zeros."""
+    indices = node.inputs[: len(node.inputs) // 2]
+    turns, start = [], 0
+    for each in indices:
+        end = start + ops.Size(each)
+        turns.append(ops.Reshape(ops.Range(start, end, 1), shape_of(each)))
+        start = end
+    winners = stitch_op(indices, turns)
+    padded = ops.ConcatV2([dy, ops.ZerosLike(dy[:1])], 0)
+    rows = [
+        ops.SelectV2(ops.Equal(ops.GatherV2(winners, each, 0), turn), each, ops.Size(winners))
+        for each, turn in zip(indices, turns, strict=True)
+    ]
+    return [None] * len(indices) + [ops.GatherV2(padded, each, 0) for each in rows]
 
 
 def _stitches(draw: Draw) -> Iterator[Sample]:
     yield Sample([[0, 3], [[1], [4]], 2], [draw(2, 2), draw(2, 1, 2), draw(2)])
     yield Sample([[2]], [draw(1)])
-    yield Sample([[0, 1], [1, 2]], [draw(2), draw(2)], gradient=False)
+    yield Sample([[0, 1], [1, 2]], [draw(2), draw(2)])
     yield Sample([np.zeros(0, np.int32)], [draw(0, 2)])
     yield Sample([[-1]], [draw(1)], fails=True)
     yield Sample([[0, 1]], [draw(3)], fails=True)

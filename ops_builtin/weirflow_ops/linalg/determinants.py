@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weirflow.extend import Dims, Draw, Node, Sample, Tensor, Traits, op, ops
+from weirflow.extend import Dims, Draw, Node, Sample, Tensor, Traits, cond, op, ops
 from weirflow_ops.linalg import _native
 from weirflow_ops.linalg.matrices import (
     NATIVE,
@@ -42,9 +42,22 @@ def _times_inverse(scale: Tensor, x: Tensor) -> Tensor:
     return scale * inverse_op(x, adjoint=True)
 
 
+def _cofactors(x: Tensor) -> Tensor:
+    """The conjugated cofactors of each matrix. Unlike the inverse, a singular one has them too."""
+    s, u, v = ops.Svd(x)
+    before, after = (ops.Cumprod(s, -1, exclusive=True, reverse=way) for way in (False, True))
+    phase = conj(determinant_op(u)) * determinant_op(v)
+    return ops.BatchMatMulV2(u * (phase[..., None] * before * after)[..., None, :], v, adj_y=True)
+
+
 @determinant_op.gradient
 def _(node: Node, dy: Tensor) -> Tensor:
-    return _times_inverse(dy * conj(node.outputs[0]), node.inputs[0])
+    x, determinant = node.inputs[0], node.outputs[0]
+    return cond(
+        ops.Any(ops.Reshape(ops.Equal(determinant, 0), [-1]), 0),
+        lambda: dy[..., None, None] * _cofactors(x),
+        lambda: _times_inverse(dy * conj(determinant), x),
+    )
 
 
 @op(

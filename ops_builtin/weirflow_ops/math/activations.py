@@ -19,6 +19,11 @@ def _activation(name: str, types: Sequence[DType] = FLOATS, attrs: str = "") -> 
     return elementwise(signature, types={"T": types}, traits=TOTAL)
 
 
+def _flat(d: Tensor, *_: Tensor) -> Tensor:
+    """The second derivative of a function made of lines: zeros, so that programs get no None."""
+    return ops.ZerosLike(d)
+
+
 def _gradient_op(name: str, of: str, types: Sequence[DType] = FLOATS, attrs: str = "") -> Definer:
     signature = f"{name}(gradients: T, {of}: T{attrs}) -> backprops: T"
     return elementwise(signature, types={"T": types}, traits=TOTAL)
@@ -37,6 +42,7 @@ def relu_grad_op(d: Scalar, x: Scalar) -> Scalar:
 
 
 relu_op.partials(lambda d, x, y: relu_grad_op(d, y))
+relu_grad_op.partials(lambda d, _, x, z: relu_grad_op(d, x), _flat)
 
 
 @_activation("Relu6", REALS)
@@ -52,6 +58,7 @@ def relu6_grad_op(d: Scalar, x: Scalar) -> Scalar:
 
 
 relu6_op.partials(lambda d, x, y: relu6_grad_op(d, y))
+relu6_grad_op.partials(lambda d, _, x, z: relu6_grad_op(d, x), _flat)
 
 
 @_activation("LeakyRelu", attrs=", *, alpha: float = 0.2")
@@ -72,6 +79,9 @@ def _as_single(value: float) -> float:
 
 
 leaky_relu_op.partials(lambda d, x, y, *, alpha: leaky_relu_grad_op(d, x, alpha=alpha))
+leaky_relu_grad_op.partials(
+    lambda d, _, x, z, *, alpha: leaky_relu_grad_op(d, x, alpha=alpha), _flat
+)
 
 
 @_activation("Elu")

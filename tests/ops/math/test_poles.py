@@ -34,3 +34,15 @@ def test_the_norm_of_zero_has_a_zero_gradient(norm):
 
 def test_integers_are_divided_as_floats():
     assert wf.math.divide_no_nan([1, 1], [2, 0]).numpy().tolist() == [0.5, 0]
+
+
+@pytest.mark.parametrize("activation", [wf.nn.relu, wf.nn.relu6, wf.nn.leaky_relu])
+def test_lines_have_a_second_derivative_of_zero(activation):
+    assert gradient(lambda x: gradient(activation, x), wf.constant(1.0)).numpy() == 0
+
+
+@pytest.mark.parametrize("run", [gradient, wf.function(gradient)])
+def test_a_singular_matrix_has_a_determinant_gradient(run):
+    x = wf.constant([[[1.0, 2.0], [2.0, 4.0]], [[1.0, 2.0], [3.0, 4.0]]])
+    cofactors = [[[4, -2], [-2, 1]], [[4, -3], [-2, 1]]]
+    assert np.allclose(run(wf.linalg.det, x), cofactors, atol=1e-5)

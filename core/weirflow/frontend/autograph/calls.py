@@ -13,6 +13,7 @@ from weirflow.frontend.autograph import conversion, lists, numbers
 from weirflow.frontend.autograph.api import OUR_PACKAGES, context, is_library, package_of
 from weirflow.frontend.autograph.overloads import OVERLOADS, method_of_container
 from weirflow.frontend.autograph.values import StandIn, growing_in, refuse
+from weirflow.frontend.run_time_numbers import widens_to
 from weirflow.frontend.scopes import executing_eagerly
 from weirflow.ir.dtypes import as_dtype
 from weirflow.ir.errors import OperatorNotAllowedInGraphError
@@ -94,9 +95,9 @@ def _call_ours(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     if function.__name__ in _TRACING:
         args = tuple(map(_with_converted_functions, args))
         kwargs = {name: _with_converted_functions(value) for name, value in kwargs.items()}
-    if function.__name__ in _CONVERTING and args and (wide := numbers.wide(args[0])) is not None:
+    if function.__name__ in _CONVERTING and args and numbers.wide(args[0]) is not None:
         dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-        if dtype is not None and numbers.converts_to(wide.dtype, as_dtype(dtype)):
+        if dtype is not None and widens_to(args[0], as_dtype(dtype)):
             args = (numbers.to_tensor(args[0], as_dtype(dtype)), *args[1:])
     index_position = _INDEX_POSITIONS.get(function.__name__)
     for value in (*[x for i, x in enumerate(args) if i != index_position], *kwargs.values()):

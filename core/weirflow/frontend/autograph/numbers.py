@@ -15,6 +15,8 @@ import numpy as np
 
 from weirflow.frontend.autograph.values import check, refuse
 from weirflow.frontend.conversion import constant
+from weirflow.frontend.run_time_numbers import notes as notes
+from weirflow.frontend.run_time_numbers import wide as wide
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
 from weirflow.ir.graph import SymbolicTensor
@@ -27,16 +29,6 @@ NARROW = dict(zip(WIDE, (dtypes.bool_, dtypes.int32, dtypes.float32), strict=Tru
 _OF_TYPE = dict(zip((bool, int, float), WIDE, strict=True))
 PYTHON_TYPES = dict(zip(WIDE, (bool, int, float), strict=True))
 _LOGICAL = {"and", "or", "xor", "iand", "ior", "ixor", "eq", "ne"}
-
-
-def notes(tensor: SymbolicTensor) -> dict[SymbolicTensor, Tensor | None]:
-    """For its graph, the tensors that may stand for Python values, with the wide one if any."""
-    return vars(tensor.graph).setdefault("_autograph_notes", {})
-
-
-def wide(value: Any) -> Tensor | None:
-    """The wide tensor of a run-time number. None for any other value."""
-    return notes(value).get(value) if type(value) is SymbolicTensor else None
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:

@@ -105,17 +105,24 @@ def is_(a: Any, b: Any, expected: bool = True, text: str = "is") -> Any:
     return not expected
 
 
+def compares_symbolically(value: Any) -> bool:
+    """Whether comparing it gives a graph tensor, as even a captured eager tensor does."""
+    return is_symbolic(value) or (isinstance(value, Operand) and not executing_eagerly())
+
+
 def _contains(item: Any, container: Any) -> Any:
-    if is_symbolic(container) or (
-        is_symbolic(item) and isinstance(container, Operand | np.ndarray)
+    if compares_symbolically(container) or (
+        compares_symbolically(item) and isinstance(container, Operand | np.ndarray)
     ):
         pair = convert_together(container, item)
         found = ops.Reshape(ops.Equal(*pair), [-1])
         return numbers.as_number(ops.Any(found, 0))
     is_literal = type(fixed(container)) in (list, tuple)
-    if is_symbolic(item) and type(container) is range and container.step == 1:
+    if compares_symbolically(item) and type(container) is range and container.step == 1:
         return and_(binary("ge", item, container.start), lambda: binary("lt", item, container.stop))
-    if not is_symbolic(item) and not (is_literal and any(map(is_symbolic, container))):
+    if not compares_symbolically(item) and not (
+        is_literal and any(map(compares_symbolically, container))
+    ):
         return item in container
     if not is_literal and not isinstance(container, range) and numbers.wide(item) is None:
         return item in container  # A graph tensor is a key by its identity.

@@ -59,7 +59,7 @@ def _extreme(builtin: Callable[..., Any], beats: str) -> Callable[..., Any]:
     def extreme(*args: Any, **options: Any) -> Any:
         items = list(fixed(args[0])) if len(args) == 1 else list(args)
         key = options.get("key")
-        if not items or (key is None and not any(map(is_symbolic, items))):
+        if not items or (key is None and not any(map(operators.compares_symbolically, items))):
             return builtin(items, **options) if args else builtin()
         best, *others = [(item, key(item) if key else item) for item in items]
         for other in others:
@@ -118,6 +118,13 @@ def _round(number: Any, ndigits: int | None = None) -> Any:
     )
 
 
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    """A vector gives a vector, whose length need not be known."""
+    if is_symbolic(items) and items.ndim == 1 and key is None:
+        return weirflow.sort(items, direction="DESCENDING" if reverse else "ASCENDING")
+    return _needing_values(sorted)(items, key=key, reverse=reverse)
+
+
 def _next(iterator: Any, /, *default: Any) -> Any:
     check_is_new(iterator)
     return next(iterator, *default)
@@ -174,11 +181,12 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     range: _range,
     reversed: sequences.reversed_,
     round: _round,
+    sorted: _sorted,
     sum: _sum,
     type: _type,
     zip: sequences.zip_,
 }
-_NEEDING_VALUES: tuple[Any, ...] = (str, repr, format, hash, sorted, set, map, filter, iter)
+_NEEDING_VALUES: tuple[Any, ...] = (str, repr, format, hash, set, map, filter, iter)
 OVERLOADS.update({builtin: _needing_values(builtin) for builtin in _NEEDING_VALUES})
 
 
