@@ -135,3 +135,15 @@ def test_an_eager_loop_does_not_copy_its_arrays():
     assert rows.stack()[3:6, 0].numpy().tolist() == [-1, -1, 1]
     with pytest.raises(TypeError, match="`a` must stay a TensorArray"):
         wf.while_loop(lambda i, a: True, lambda i, a: (i, i), (0, rows))
+
+
+def test_gradient_of_a_write_at_an_index_of_unknown_rank():
+    @wf.function(input_signature=[wf.TensorSpec(None, wf.int32), wf.TensorSpec([3])])
+    def slope(index, x):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = wf.TensorArray(wf.float32, 2, element_shape=[3]).write(index, x).read(0)
+        return tape.gradient(y, x)
+
+    assert slope(0, wf.ones([3])).numpy().tolist() == [1, 1, 1]
+    assert slope(1, wf.ones([3])).numpy().tolist() == [0, 0, 0]

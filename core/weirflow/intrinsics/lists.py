@@ -91,7 +91,9 @@ class ItemsGradient(PartialGradient):
 def gradient_at(gradient: Tensor, indices: Tensor, values: Tensor) -> Tensor:
     """The part of a list's gradient that belongs to `values`, written at `indices`."""
     shape = shape_of(values)
-    if indices.dims != ():
+    if indices.dims is None:  # Only the run shows whether it is one index or several.
+        shape = shape[ops.Rank(indices) :]
+    elif indices.dims:
         shape = shape[1:]
     return list_take(gradient, indices, shape, element_dtype=values.dtype)
 
