@@ -105,6 +105,19 @@ def test_layer_norm_is_one_kernel_with_the_same_bits(dims, dtype):
     assert outcome.ops == ["_RowBlocks"]
 
 
+@pytest.mark.parametrize(
+    ("program", "dims"),
+    [
+        (lambda x: wf.reduce_sum(x * x, 1), (301, 300)),
+        (lambda x: wf.sqrt(wf.reduce_sum(wf.square(x[:, None] - x), -1)), (67, 67)),
+        (lambda x: wf.reduce_max(wf.reduce_sum(x * x[:1], -1), -1), (203, 17, 30)),
+        (lambda x: wf.nn.softmax(x + x[:, :1]), (21, 30, 40, 9)),
+    ],
+)
+def test_rows_may_be_matrices_or_single_values(program, dims):
+    assert optimised(program, ramp(*dims)).ops[-1] == "_RowBlocks"
+
+
 def test_scaled_softmax_is_one_kernel():
     assert optimised(lambda x: wf.nn.softmax(x * 0.3), ramp(4, 130, 130)).ops == ["_RowBlocks"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +32,14 @@ class Stage(NamedTuple):
 
 
 @op(
-    """_RowBlocks(inputs: list[Tin], *, stages: object, kinds: object,
-                  Tout: list[type]) -> outputs: list[Tout]""",
+    """_RowBlocks(inputs: list[Tin], *, stages: object, kinds: object, leading: object,
+                  whole: object, Tout: list[type]) -> outputs: list[Tout]""",
     traits=Traits(total=True),
 )
 def row_blocks(node: Node) -> list[Kind]:
     """Runs `stages` in turn on each block of rows. `kinds` are those of the inputs, the outputs
-    and the values in between. An input with other leading dims than the outputs' is used whole."""
+    and the values in between. All start with the dims `leading`, whose entries are the rows,
+    but for the inputs whose numbers are in `whole`."""
     kinds = _checked(node.attrs)
     for x, kind in zip(node.inputs, kinds, strict=False):
         merge_dims(x.dims, kind.dims)
@@ -56,14 +57,14 @@ def _checked(attrs: Attrs) -> tuple[Kind, ...]:
 def _configure(attrs: Attrs) -> Attrs:
     """The attributes that `runtime.rows` reads."""
     kinds, stages = _checked(attrs), attrs["stages"]
-    leading = kinds[-1].dims[:-1]  # type: ignore[index]
-    widths = [k.dims[-1] if k.dims and k.dims[:-1] == leading else 0 for k in kinds]
-    widest = max(width * kind.dtype.size for width, kind in zip(widths, kinds, strict=True))  # type: ignore[operator]
+    leading, rows_in_all = attrs["leading"], math.prod(attrs["leading"])
+    shapes: list[Any] = [() if n in attrs["whole"] else k.dims for n, k in enumerate(kinds)]
+    largest = max(math.prod(dims) * k.dtype.size for dims, k in zip(shapes, kinds, strict=True))
     kernels = [bind_kernel(stage.op, stage.attrs) for stage in stages]
     return {
-        "leading": leading,
-        "block": min(max(1, _BLOCK_BYTES // widest), math.prod(leading)),  # type: ignore[arg-type]
-        "widths": widths,
+        "block": min(max(1, _BLOCK_BYTES * rows_in_all // largest), rows_in_all),
+        "ranks": [len(dims) for dims in shapes],
+        "trailing": [size for dims in shapes for size in dims[len(leading) :]],
         "dtypes": [kind.dtype for kind in kinds],
         "codes": [rows.address_of(kernel) for kernel in kernels],
         "arities": [len(stage.inputs) for stage in stages],
@@ -85,6 +86,12 @@ def _(draw: Draw) -> Iterator[Sample]:
     )
     matrix = Kind(float32, x.shape)
     kinds = matrix, Kind(int32, ()), matrix, Kind(float32, (70, 1))
-    attrs: Attrs = {"stages": stages, "kinds": kinds, "Tout": [float32]}
+    attrs: Attrs = {
+        "stages": stages,
+        "kinds": kinds,
+        "leading": (70,),
+        "whole": (1,),
+        "Tout": [float32],
+    }
     yield Sample([x, np.int32(1)], **attrs, gradient=False)
     yield Sample([x[1:], np.int32(1)], **attrs, fails=True)

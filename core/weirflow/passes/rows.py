@@ -21,28 +21,60 @@ _LONGEST_ROW = 1 << 16  # Bytes.
 _FEWEST_ROWS = 16  # Enough to share between threads.
 
 
-def _rows_of(node: Operation) -> tuple[int, ...] | None:
-    """The dims before the last, if the node treats each row by itself with a native kernel."""
+Rows = tuple[int, ...]
+"""Leading dims, each of whose entries is a row."""
+
+
+def _dims(x: SymbolicTensor) -> tuple[int, ...]:
+    assert is_known(x.dims)
+    return x.dims
+
+
+def _is_cut(node: Operation, x: SymbolicTensor, rows: Rows) -> bool:
+    """Whether the node takes only a row of this input for each of its own."""
+    if not node.definition.traits.elementwise:
+        return x is node.inputs[0]
+    return len(_dims(x)) == len(_dims(node.outputs[0])) and _dims(x)[: len(rows)] == rows
+
+
+def _rows_of(node: Operation) -> Rows | None:
+    """The most leading dims whose rows the node treats one by one, with a native kernel."""
     is_elementwise = facts.expression_of(node) is not None
     if not (is_elementwise or node.type in _REDUCTIONS or node.type in _ROW_WISE):
         return None
-    tensors, dims = [*node.inputs, *node.outputs], node.outputs[0].dims
-    if not (is_known(dims) and all(is_known(x.dims) for x in tensors)) or len(dims) < 2:
+    tensors = [*node.inputs, *node.outputs]
+    if node.control_inputs or len(tensors) > MOST_OPERANDS:
         return None
-    rows, first = dims[:-1], node.inputs[0].dims or (0,)
-    if math.prod(rows) < _FEWEST_ROWS or node.control_inputs or len(tensors) > MOST_OPERANDS:
+    if not all(is_known(x.dims) and facts.size_in_bytes(x) for x in tensors):
         return None
-    if not all(0 < facts.size_in_bytes(x) <= _LONGEST_ROW * math.prod(rows) for x in tensors):
-        return None
+    dims = _dims((node.outputs if is_elementwise else node.inputs)[0])
+    rows = dims[:-1]
     if is_elementwise:
-        fits = all(x.dims[:-1] == rows or math.prod(x.dims[:-1]) == 1 for x in node.inputs)  # type: ignore[index, arg-type]
-        return rows if fits and facts.cannot_fail(node) else None
+        for x in node.inputs:
+            padded = ((1,) * len(dims) + _dims(x))[-len(dims) :]
+            while not _is_cut(node, x, rows) and math.prod(padded[: len(rows)]) != 1:
+                rows = rows[:-1]
+        return rows if _fits([node], rows) and facts.cannot_fail(node) else None
     if node.type in _REDUCTIONS:
         axes = facts.value_of(node.inputs[1])
         if axes is None or axes.ravel().tolist() not in ([-1], [len(rows)]):
             return None
     kernel = node.definition._find_kernel(node.attrs)
-    return rows if first[:-1] == rows and first[-1] != 1 and kernel and kernel.is_native else None
+    return rows if _fits([node], rows) and dims[-1] != 1 and kernel and kernel.is_native else None
+
+
+def _fits(nodes: list[Operation], rows: Rows) -> bool:
+    count, tensors = math.prod(rows), [x for node in nodes for x in (*node.inputs, *node.outputs)]
+    return count >= _FEWEST_ROWS and max(map(facts.size_in_bytes, tensors)) <= _LONGEST_ROW * count
+
+
+def _shared_rows(group: list[Operation], theirs: Rows, node: Operation, own: Rows) -> Rows | None:
+    """The rows of the group with the node in it, if it can join."""
+    rows, sources = min(theirs, own, key=len), [x for x in node.inputs if x.op in group]
+    if not sources or len(group) == _MOST_STAGES or theirs[: len(rows)] != own[: len(rows)]:
+        return None
+    can_join = all(_is_cut(node, x, rows) for x in sources) and _fits([*group, node], rows)
+    return rows if can_join else None
 
 
 def fuse_rows(graph: Graph, report: collections.Counter[tuple[str, str]]) -> None:
@@ -52,11 +84,12 @@ def fuse_rows(graph: Graph, report: collections.Counter[tuple[str, str]]) -> Non
     uses = collections.Counter([*[x for node in graph.nodes for x in node.inputs], *graph.outputs])
     awaited = {*graph.targets, *[c for node in graph.nodes for c in node.control_inputs]}
     nodes, graph.nodes = graph.nodes, []
-    group: dict[Operation, tuple[int, ...]] = {}
+    group: list[Operation] = []
+    shared: Rows = ()
 
     def close() -> None:
-        if _pays(list(group)):
-            graph.nodes.append(_joined(list(group), uses))
+        if _pays(group):
+            graph.nodes.append(_joined(group, shared, uses))
             report["row_fusion", "kernels made"] += 1
         else:
             graph.nodes += group
@@ -64,12 +97,12 @@ def fuse_rows(graph: Graph, report: collections.Counter[tuple[str, str]]) -> Non
 
     for node in nodes:
         rows = None if node in awaited else _rows_of(node)
-        sources = [x.op for x in node.inputs if x.op in group]
-        joins = sources and rows == group[sources[0]] and len(group) < _MOST_STAGES
-        if not joins and (sources or rows):
+        joined = rows and _shared_rows(group, shared, node, rows)
+        if not joined and (rows or any(x.op in group for x in node.inputs)):
             close()
         if rows:
-            group[node] = rows
+            group.append(node)
+            shared = joined or rows
         else:
             graph.nodes.append(node)
     close()
@@ -84,27 +117,35 @@ def _pays(nodes: list[Operation]) -> bool:
     return len(set(large)) < len(large)
 
 
-def _joined(nodes: list[Operation], uses: collections.Counter[SymbolicTensor]) -> Operation:
+def _joined(
+    nodes: list[Operation], rows: Rows, uses: collections.Counter[SymbolicTensor]
+) -> Operation:
     """The node for a group. It takes over the outputs, so their users need no change."""
     last, graph = nodes[-1], nodes[-1].graph
     inside = collections.Counter([x for node in nodes for x in node.inputs])
     made = [y for node in nodes for y in node.outputs]
-    inputs = list({x: None for x in inside if x.op not in nodes})
+    # One tensor is two inputs if it is used both by rows and whole.
+    reads = {node: [(x, _is_cut(node, x, rows)) for x in node.inputs] for node in nodes}
+    given = list({read: None for node in nodes for read in reads[node] if read[0].op not in nodes})
+    inputs = [x for x, _ in given]
     outputs = [y for y in made if uses[y] > inside[y]]
-    values = [*inputs, *outputs, *[y for y in made if uses[y] <= inside[y]]]
-    numbers = {x: number for number, x in enumerate(values)}
+    between = [y for y in made if uses[y] <= inside[y]]
+    values = [*given, *[(y, True) for y in (*outputs, *between)]]
+    numbers = {value: number for number, value in enumerate(values)}
     stages = [
         Stage(
             node.definition,
             node.attrs,
-            tuple(numbers[x] for x in node.inputs),
-            tuple(numbers[y] for y in node.outputs),
+            tuple(numbers[read] for read in reads[node]),
+            tuple(numbers[y, True] for y in node.outputs),
         )
         for node in nodes
     ]
     attrs = {
         "stages": tuple(stages),
-        "kinds": tuple(x._kind for x in values),
+        "kinds": tuple(x._kind for x, _ in values),
+        "leading": rows,
+        "whole": tuple(number for (_, is_cut), number in numbers.items() if not is_cut),
         "Tin": tuple(x.dtype for x in inputs),
         "Tout": tuple(y.dtype for y in outputs),
         "_title": last.attrs.get("_title") or last.definition.title,

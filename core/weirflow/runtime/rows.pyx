@@ -1,9 +1,10 @@
 """The kernel that runs several native kernels in turn on each block of rows.
 
-A stage sees a block as a tensor of shape [1, ..., 1, rows, width], of the rank that it would
-have had, and is prepared for a whole block and for the last one. Values are numbered: inputs,
-outputs, and those in between, which lie in each worker's scratch memory. `widths` has each
-one's last dim, or 0 for an input that every block uses whole.
+The rows are the entries of the `leading` axes. A stage sees a block as a tensor of shape
+[1, ..., 1, rows, *trailing], of the rank that it would have had, and is prepared for a whole block
+and for the last one. Values are numbered: inputs, outputs, and those in between, which lie in each
+worker's scratch memory. `ranks` has each one's rank, or 0 for an input that every block uses
+whole, and `trailing` has the others' remaining dims, one after another.
 """
 
 from libc.stdint cimport int64_t, uint8_t
@@ -67,20 +68,21 @@ cdef inline const wf_attribute* attribute(Call* call, const char* name) noexcept
 
 cdef int describe_values(Call* call, Layout* layout) noexcept nogil:
     cdef const wf_attribute* leading = attribute(call, "leading")
-    cdef const wf_attribute* widths = attribute(call, "widths")
+    cdef const wf_attribute* ranks = attribute(call, "ranks")
+    cdef const int64_t* trailing = attribute(call, "trailing").ints
     cdef int64_t dims[WF_MAX_RANK]
-    cdef int64_t rows = 1
-    cdef int number, form, axis, status, rank = leading.count + 1
+    cdef int64_t width, height, rows = 1
+    cdef int number, form, axis, status, rank
     cdef Value* value
     cdef Tensor* given
-    for axis in range(rank - 1):
+    for axis in range(leading.count):
         dims[axis] = leading.ints[axis]
         rows *= dims[axis]
     layout.block_rows = attribute(call, "block").ints[0]
     layout.block_count = (rows + layout.block_rows - 1) // layout.block_rows
-    for number in range(widths.count):
-        value, dims[rank - 1] = &layout.values[number], widths.ints[number]
-        if not dims[rank - 1]:
+    for number in range(ranks.count):
+        value, rank, width = &layout.values[number], ranks.ints[number], 1
+        if not rank:
             given = call.inputs[number]
             memcpy(value.dims[0], given.dims, given.rank * sizeof(int64_t))
             value.forms[0] = wf_tensor(
@@ -88,18 +90,20 @@ cdef int describe_values(Call* call, Layout* layout) noexcept nogil:
             )
             value.forms[1] = value.forms[0]
             continue
+        for axis in range(leading.count, rank):
+            dims[axis] = trailing[0]
+            width *= dims[axis]
+            trailing += 1
         for form in range(2):
-            for axis in range(rank - 2):
-                value.dims[form][axis] = 1
-            value.dims[form][rank - 2] = (
-                rows - (layout.block_count - 1) * layout.block_rows if form else layout.block_rows
-            )
-            value.dims[form][rank - 1] = dims[rank - 1]
+            height = (rows - 1) % layout.block_rows + 1 if form else layout.block_rows
+            for axis in range(rank):
+                value.dims[form][axis] = 1 if axis < leading.count else dims[axis]
+            value.dims[form][leading.count - 1] = height
             value.forms[form] = wf_tensor(
-                NULL, &value.dims[form][0], value.dims[form][rank - 2] * dims[rank - 1],
-                attribute(call, "dtypes").ints[number], rank,
+                NULL, &value.dims[form][0], height * width, attribute(call, "dtypes").ints[number],
+                rank,
             )
-        value.row_bytes = dims[rank - 1] * wf_item_size(value.forms[0].dtype)
+        value.row_bytes = width * wf_item_size(value.forms[0].dtype)
         if number >= call.input_count + call.output_count:
             value.offset = layout.scratch_bytes
             layout.scratch_bytes += (value.row_bytes * layout.block_rows + 63) // 64 * 64
@@ -166,7 +170,7 @@ cdef int prepare(wf_context* context) noexcept nogil:
     layout.stage_count = codes.count
     layout.stages = <Stage*>add_block(call.prepared, codes.count * sizeof(Stage))
     layout.values = <Value*>add_block(
-        call.prepared, attribute(call, "widths").count * sizeof(Value)
+        call.prepared, attribute(call, "ranks").count * sizeof(Value)
     )
     if not layout.stages or not layout.values:
         return WF_RESOURCE_EXHAUSTED

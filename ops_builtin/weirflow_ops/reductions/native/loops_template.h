@@ -69,6 +69,20 @@ INLINE T OF(long_row)(enum combiner how, const T *x, int64_t length) {
     return total[0];
 }
 
+/* Each step of a sum waits for the last, so several rows advance together. */
+INLINE void OF(short_rows)(enum combiner how, const T *restrict x, T *restrict y, int64_t rows,
+                           int64_t length) {
+    int64_t r = 0;
+    for (; how == SUM && r + 8 <= rows; r += 8) {
+        T totals[8];
+        for (int k = 0; k < 8; k++) totals[k] = x[(r + k) * length];
+        for (int64_t i = 1; i < length; i++)
+            for (int k = 0; k < 8; k++) totals[k] += x[(r + k) * length + i];
+        for (int k = 0; k < 8; k++) y[r + k] = totals[k];
+    }
+    for (; r < rows; r++) y[r] = OF(short_row)(how, x + r * length, length, 1);
+}
+
 INLINE void OF(rows)(enum combiner how, const T *restrict x, T *restrict y, int64_t rows,
                      int64_t length) {
     /* A length that the compiler knows lets it work on several rows at once. */
@@ -78,8 +92,7 @@ INLINE void OF(rows)(enum combiner how, const T *restrict x, T *restrict y, int6
         for (int64_t r = 0; r < rows; r++) y[r] = OF(in_order)(how, x + r * 3, 3, 1);
     else if (length == 4)
         for (int64_t r = 0; r < rows; r++) y[r] = OF(in_order)(how, x + r * 4, 4, 1);
-    else if (length <= SHORT_REDUCTION || length < GROUP)
-        for (int64_t r = 0; r < rows; r++) y[r] = OF(short_row)(how, x + r * length, length, 1);
+    else if (length <= SHORT_REDUCTION || length < GROUP) OF(short_rows)(how, x, y, rows, length);
     else
         for (int64_t r = 0; r < rows; r++) y[r] = OF(long_row)(how, x + r * length, length);
 }
