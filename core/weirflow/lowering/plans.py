@@ -47,7 +47,8 @@ def _aliases(node: Operation) -> Sequence[SymbolicTensor]:
     """The inputs whose slots can stand for the node's outputs, so that it need not run."""
     if node.type in PASSING_ON:
         return node.inputs[: len(node.outputs)]
-    if node.definition.traits.view and _is_small(node.inputs[0]) and _is_small(node.outputs[0]):
+    is_view = node.definition.traits.view or (node.type == "Pack" and len(node.inputs) == 1)
+    if is_view and _is_small(node.inputs[0]) and _is_small(node.outputs[0]):
         source, result = node.inputs[0], node.outputs[0]
         is_settled = all(x.op.type == "Const" for x in node.inputs[1:])
         if is_settled and source.dtype is result.dtype:
