@@ -5,3 +5,6 @@ uniform_int: object
 full_int: object
 multinomial: object
 permutation: object
+gamma_draws: object
+poisson_draws: object
+binomial_draws: object

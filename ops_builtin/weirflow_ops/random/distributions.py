@@ -25,6 +25,7 @@ from weirflow.extend import (
     float64,
     format_dims,
     int32,
+    int64,
     is_known,
     op,
     ops,
@@ -32,10 +33,12 @@ from weirflow.extend import (
     shape_of,
     sum_to_shape,
 )
-from weirflow_ops.random import streams
+from weirflow_ops.random import _native, streams
 from weirflow_ops.random.basic import drawn_dims
 
 COUNTS = (*FLOATS, *INDICES)
+# The native kernels take these. For other dtypes, a NumPy kernel has them draw in float64.
+_WIDE = (float32, float64)
 _INDICES = {"T": INDICES, "Tseed": INDICES}
 
 
@@ -65,11 +68,12 @@ def gamma_op(node: Node) -> Dims:
     return _dims_with_parameters(node)
 
 
+gamma_op.native(_native.gamma_draws, types={"dtype": _WIDE})
+
+
 @gamma_op.kernel(widen=True)
 def _(shape: np.ndarray, seed: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    if (alpha < 0).any():
-        raise ValueError("alpha cannot be negative.")
-    return np.asarray(streams.generator(seed).standard_gamma(alpha, shape.tolist()), alpha.dtype)
+    return np.asarray(gamma_op(shape, seed, alpha.astype(np.float64))).astype(alpha.dtype)
 
 
 @gamma_op.gradient
@@ -140,11 +144,12 @@ def poisson_op(node: Node) -> Dims:
 
 
 poisson_op.no_gradient()
+poisson_op.native(_native.poisson_draws, types={"Rtype": _WIDE, "dtype": (*_WIDE, *INDICES)})
 
 
 @poisson_op.kernel
 def _(shape: np.ndarray, seed: np.ndarray, lam: np.ndarray, dtype: DType) -> np.ndarray:
-    return _fitted(streams.generator(seed).poisson(lam.astype(np.float64), shape.tolist()), dtype)
+    return _fitted(np.asarray(poisson_op(shape, seed, lam.astype(np.float64), dtype=int64)), dtype)
 
 
 def _fitted(counts: Any, dtype: DType) -> np.ndarray:
@@ -171,6 +176,7 @@ def binomial_op(node: Node) -> Dims:
 
 
 binomial_op.no_gradient()
+binomial_op.native(_native.binomial_draws, types={"T": _WIDE, "dtype": (*_WIDE, *INDICES)})
 
 
 @binomial_op.kernel
@@ -178,10 +184,7 @@ def _(
     shape: np.ndarray, seed: np.ndarray, counts: np.ndarray, probs: np.ndarray, dtype: DType
 ) -> np.ndarray:
     counts, probs = counts.astype(np.float64), probs.astype(np.float64)
-    if not ((counts >= 0) & (counts < 2**63) & (counts == np.floor(counts))).all():
-        raise ValueError("counts must be whole numbers that are not negative.")
-    drawn = streams.generator(seed).binomial(counts.astype(np.int64), probs, shape.tolist())
-    return _fitted(drawn, dtype)
+    return _fitted(np.asarray(binomial_op(shape, seed, counts, probs, dtype=int64)), dtype)
 
 
 @binomial_op.samples

@@ -70,8 +70,3 @@ def truncated_normal(seed: np.ndarray, count: int, wide: bool) -> np.ndarray:
         fresh = _box_muller(philox(seed, (attempt << 48) + outside).ravel(), wide)
         values[outside] = fresh.reshape(outside.size, -1)[:, 0]
     return values
-
-
-def generator(seed: np.ndarray) -> np.random.Generator:
-    """NumPy's samplers, for the distributions that have no kernel of their own."""
-    return np.random.Generator(np.random.Philox(key=seed.astype(np.int64).view(np.uint64)))

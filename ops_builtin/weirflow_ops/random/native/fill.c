@@ -132,8 +132,7 @@ static int run_bounded(wf_context *c) {
     return fill(c, (uint64_t)low, (uint64_t)high - (uint64_t)low);
 }
 
-/* `narrow` makes a 32-bit element of `words_each` words, and `wide` a 64-bit one of double. */
-static int prepare(wf_context *c, converter *narrow, converter *wide, int words_each, double cost) {
+int resize_draws(wf_context *c) {
     const wf_tensor *shape = c->inputs[0];
     WF_REQUIRE(c, shape->rank == 1 && shape->count <= WF_MAX_RANK,
                "The shape must be a vector of at most %d sizes, but has shape %s.", WF_MAX_RANK,
@@ -142,7 +141,12 @@ static int prepare(wf_context *c, converter *narrow, converter *wide, int words_
     int64_t dims[WF_MAX_RANK];
     const void *sizes = wf_read(c, 0);
     for (int i = 0; i < shape->count; i++) dims[i] = wf_index(sizes, shape->dtype, i);
-    WF_TRY(wf_resize(c, 0, (int)shape->count, dims));
+    return wf_resize(c, 0, (int)shape->count, dims);
+}
+
+/* `narrow` makes a 32-bit element of `words_each` words, and `wide` a 64-bit one of double. */
+static int prepare(wf_context *c, converter *narrow, converter *wide, int words_each, double cost) {
+    WF_TRY(resize_draws(c));
     recipe *r = wf_allocate_state(c, sizeof *r);
     if (!r) return WF_RESOURCE_EXHAUSTED;
     int size = (int)wf_item_size(c->outputs[0]->dtype);

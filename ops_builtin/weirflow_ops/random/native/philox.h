@@ -57,6 +57,9 @@ static inline seed_t read_seed(const wf_tensor *seed) {
                     (uint64_t)wf_index(seed->data, seed->dtype, 1)};
 }
 
+/* Size the output of a kernel whose inputs start with (shape, seed). */
+int resize_draws(wf_context *c);
+
 /* The loops that gain from vectors. All instruction sets give the same bits. */
 typedef struct {
     void (*blocks)(seed_t seed, uint64_t first, int count, uint32_t *words);
@@ -65,6 +68,6 @@ typedef struct {
 WF_SIMD_DECLARE(const random_loops, loops);
 
 extern const wf_kernel uniform, normal, truncated_normal, uniform_int, full_int;
-extern const wf_kernel multinomial, permutation;
+extern const wf_kernel multinomial, permutation, gamma_draws, poisson_draws, binomial_draws;
 
 #endif

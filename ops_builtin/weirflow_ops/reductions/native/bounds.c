@@ -7,18 +7,32 @@ typedef struct job {
     int is_upper;
 } job;
 
+enum { ABREAST = 8 }; /* Searches that advance together, so that their loads overlap. */
+
+static inline __attribute__((always_inline)) void search(const job *j, int dtype, int64_t begin,
+                                                         int64_t count) {
+    const int64_t length = j->sorted->dims[1], first = begin / j->values->dims[1] * length;
+    const int64_t is_upper = j->is_upper;
+    uint64_t keys[ABREAST];
+    int64_t lows[ABREAST] = {0};
+    for (int k = 0; k < count; k++) keys[k] = key_of(j->values->data, dtype, begin + k);
+    for (int64_t left = length; left > 0; left /= 2)
+        for (int k = 0; k < count; k++) {
+            const uint64_t middle = key_of(j->sorted->data, dtype, first + lows[k] + left / 2);
+            const int64_t is_before = (middle < keys[k]) | (is_upper & (middle == keys[k]));
+            lows[k] += -is_before & (left - left / 2);
+        }
+    for (int k = 0; k < count; k++)
+        set_index(j->positions->data, j->positions->dtype, begin + k, lows[k]);
+}
+
 static void search_range(void *argument, int64_t begin, int64_t end, int worker) {
     const job *j = argument;
-    int dtype = j->sorted->dtype;
-    int64_t length = j->sorted->dims[1], width = j->values->dims[1];
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t key = key_of(j->values->data, dtype, i);
-        int64_t first = i / width * length, low = first;
-        for (int64_t left = length; left > 0; left /= 2) {
-            uint64_t middle = key_of(j->sorted->data, dtype, low + left / 2);
-            low += (j->is_upper ? middle <= key : middle < key) ? left - left / 2 : 0;
-        }
-        set_index(j->positions->data, j->positions->dtype, i, low - first);
+    const int64_t width = j->values->dims[1];
+    for (int64_t count; begin < end; begin += count) {
+        count = smaller(ABREAST, smaller(end - begin, width - begin % width));
+        if (j->sorted->dtype == WF_FLOAT32) search(j, WF_FLOAT32, begin, count);
+        else search(j, j->sorted->dtype, begin, count);
     }
 }
 
