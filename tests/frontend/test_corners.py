@@ -176,3 +176,12 @@ def test_builtins_take_captured_tensors():
         return n in (1, 3), n not in [3], min(n, 2), sorted(x, reverse=True)[0]
 
     assert [int(answer) for answer in program(wf.constant([4, 6, 5]))] == [1, 0, 2, 6]
+
+
+def test_what_is_missing_says_what_to_use():
+    with pytest.raises(AttributeError, match="dense matrices"):
+        wf.linalg.LinearOperatorDiag([1.0])
+    with pytest.raises(AttributeError, match=r"wf\.math"):
+        wf.experimental.numpy.outer([1], [1])
+    with pytest.raises(NotImplementedError, match="custom_gradient"):
+        wf.Graph().gradient_override_map({"Sign": "Identity"})

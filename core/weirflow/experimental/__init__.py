@@ -2,4 +2,6 @@
 
 from weirflow._namespace import lazy as _lazy
 
-__getattr__, __dir__ = _lazy(__name__)
+_LEFT_OUT = {"numpy": "weirflow has no NumPy-style API. Use wf.math, wf.linalg and the like."}
+
+__getattr__, __dir__ = _lazy(__name__, left_out=_LEFT_OUT)

@@ -186,7 +186,7 @@ def _convert_inputs(op: Op, groups: list[Sequence[Any]], attrs: dict[str, Any]) 
 
 def _shared_dtype(op: Op, first: Argument, groups: list[Sequence[Any]]) -> DType:
     """The dtype of all the inputs that have this one's type attribute."""
-    values = []
+    values: list[Any] = []
     for argument, group in zip(op.signature.inputs, groups, strict=True):
         if argument.type_attr == first.type_attr:
             values += group

@@ -11,7 +11,7 @@ import weirflow as wf
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.tensor import Tensor
 
-VERSION = wf.__version__
+VERSION: str = vars(wf)["__version__"]
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from weirflow.ir import graph as ir
 from weirflow.ir.graph import Operation, SymbolicTensor
@@ -184,6 +184,12 @@ class Graph(ir.Graph):
         from weirflow.devices.names import merge
 
         return self._setting("_device", merge(self._device, device_name))
+
+    def gradient_override_map(self, op_type_map: Any) -> NoReturn:
+        raise NotImplementedError(
+            "Gradients cannot be swapped by op name. Wrap the op in wf.custom_gradient, or in "
+            "wf.grad_pass_through to give it the gradient of Identity."
+        )
 
     def attributed_to(self, origin: Origin | None) -> contextlib.AbstractContextManager[Any]:
         """Give new nodes this line of the user's, whatever the stack says."""

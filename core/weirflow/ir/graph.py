@@ -102,7 +102,7 @@ class SymbolicTensor(Tensor):
     __float__ = __complex__ = __index__
 
     @property
-    def numpy(self) -> NoReturn:  # type: ignore[override]
+    def numpy(self) -> NoReturn:
         """Missing, so that `hasattr(x, "numpy")` tells eager tensors from these."""
         self._refuse("A tensor was converted to numpy", _TO_GET_A_VALUE, NoNumpyMethodError)
 
