@@ -41,6 +41,10 @@ def slope_of_parts(part, x):
     return wf.gradients(repeat(2, lambda i, y: y + wf.reduce_sum(part(i) ** 2), 0.0), x)
 
 
+def patch(x, index=3):
+    return wf.tensor_scatter_nd_update(x, [[index], [5]], [1.0, 2.0])
+
+
 def both(first, then):
     """A program that returns the intermediate value too."""
     return lambda x: [y := first(x), then(y)]
@@ -125,6 +129,17 @@ CASES = {
     "add_to_window": (
         Case(lambda x: slope_of_parts(lambda i: x[i, 1:], x), X),
         Case(lambda x: slope_of_parts(lambda i: x[0, i : i + 2], x), X),
+    ),
+    "select_before_updating": (
+        Case(
+            lambda x: (wf.where(x[0] > 0, patch(x), x), wf.where(x[0] > 0, x, patch(x, 9))),
+            ramp(200),
+        ),
+        Case(lambda x: wf.where(x > 0, patch(x), x), ramp(200)),
+    ),
+    "spell_out_integer_product": (
+        Case(lambda n: (wf.matmul(n, n + 1, True), wf.matmul(n, n + 1, False, True)), INTS),
+        loose(lambda x: x @ W),
     ),
     "divide_by_constant": (loose(lambda x: x / 3.0, fast_math=True), Case(lambda x: x / 3.0)),
     "hoist_common_factor": (

@@ -38,6 +38,7 @@ OPS = {
 REWRITES = {
     "dense": "MaxPoolGrad MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
+    "scatters": "TensorScatterUpdate",
     "windows": "StridedSlice _TensorStridedSliceAdd",
 }
 

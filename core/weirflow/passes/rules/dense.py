@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from weirflow.frontend.apply import expand
-from weirflow.ir.dtypes import float32, float64
+from weirflow.ir.dtypes import float32, float64, int32, int64
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
@@ -20,6 +20,7 @@ from weirflow.registry.catalog import ops
 
 _ADD = "Add AddV2"
 _NATIVE = (float32, float64)
+_MOST_SPELLED_OUT = 1 << 16  # Multiplications.
 _PRODUCTS = "MatMul BatchMatMul BatchMatMulV2"
 _X, _C = capture("x"), capture("c", constant=True)
 
@@ -74,6 +75,19 @@ def flatten_batches(node: Operation, x: SymbolicTensor, weights: SymbolicTensor)
     return reshaped(
         ops.MatMul(rows, weights, transpose_b=node.attrs["adj_y"]), node.outputs[0].dims
     )
+
+
+@rewrite(match("MatMul"), phase="remapping")
+def spell_out_integer_product(node: Operation) -> Tensor | None:
+    """A small product of integers is a sum of products, whose kernels are native."""
+    (a, b), (y,) = node.inputs, node.outputs
+    if y.dtype not in (int32, int64) or not (is_known(a.dims) and is_known(b.dims)):
+        return None
+    if not 0 < math.prod(a.dims) * b.dims[not node.attrs["transpose_b"]] <= _MOST_SPELLED_OUT:
+        return None
+    a = ops.Transpose(a, [1, 0]) if node.attrs["transpose_a"] else a
+    b = ops.Transpose(b, [1, 0]) if node.attrs["transpose_b"] else b
+    return ops.Sum(ops.ExpandDims(a, 2) * b, 1)
 
 
 # ---- Constant scales and shifts, as of a batch norm ----
