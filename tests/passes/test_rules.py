@@ -190,6 +190,10 @@ CASES = {
         Case(pooled_slope(wf.nn.relu), np.concatenate([ODD, -X, X, X]).reshape(1, 4, 3, 2)),
         Case(pooled_slope(lambda x: wf.nn.relu(x) - 1), IMAGE),
     ),
+    "slice_before_product": (
+        loose(lambda x: wf.slice(wf.matmul(x, x, transpose_b=True), [0, 2], [-1, 5]), ramp(9, 3)),
+        loose(lambda x: wf.slice(x @ W, [1, 2], [-1, 2]), ramp(9, 3)),
+    ),
     "absorb_transpose": (
         loose(lambda x: wf.transpose(x) @ x),
         loose(lambda x: wf.transpose(x, [1, 0, 2]) @ x, ramp(2, 2, 2)),
@@ -310,3 +314,10 @@ def test_windows_wrap_and_clamp_as_slices_do(dtype):
     assert optimised(program, x, dtype(-6)).deeds["read_window"] == 5
     with pytest.raises(wf.errors.InvalidArgumentError, match="-6"):
         run(program, x, dtype(-18))
+
+
+@pytest.mark.parametrize("axis", [1, -1])
+def test_a_loop_computes_no_gradient_for_its_inputs(axis):
+    inputs, weights = ramp(9, 2), ramp(5, 3) / 9
+    step = lambda i, state: wf.tanh(wf.concat([inputs, state], axis) @ weights)  # noqa: E731
+    assert optimised(slope(step), ramp(9, 3), tolerance=1e-4).deeds["slice_before_product"]

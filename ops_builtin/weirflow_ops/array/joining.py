@@ -100,9 +100,15 @@ def _joined(shapes: Sequence[Dims], axis: int | None) -> Dims:
     return replaced(rest, axis, sum(sizes) if len(sizes) == len(shapes) else None)
 
 
-def _split_like(dy: Tensor, values: Sequence[Tensor], axis: Tensor) -> list[Tensor]:
-    along = known_int(axis)
-    sizes = [size_at(x, axis if along is None else along) for x in values]
+def _split_gradient(node: Node, dy: Tensor) -> Sequence[Tensor | None]:
+    *values, axis = node.inputs
+    along, needed = known_int(axis), [i for i in range(len(values)) if node.needs(i)]
+    sizes: list[Any] = [size_at(x, axis if along is None else along) for x in values]
+    if len(needed) == 1 and along is not None and dy.dims and not any(map(is_tensor, sizes)):
+        # As in concat([inputs, state]). The optimiser can spare the work behind the other parts.
+        begin, size = [0] * len(dy.dims), [-1] * len(dy.dims)
+        begin[along], size[along] = sum(sizes[: needed[0]]), sizes[needed[0]]
+        return [ops.Slice(dy, begin, size) if i in needed else None for i in range(len(values))]
     return ops.SplitV(dy, sizes, cast(axis, int32), num_split=len(values))
 
 
@@ -118,7 +124,7 @@ def concat_v2_op(node: Node) -> Dims:
 
 concat_v2_op.native(_native.concat_v2, types={"T": PLAIN})
 concat_v2_op.kernel(lambda values, axis: np.concatenate(values, axis.item()))
-concat_v2_op.gradient(lambda node, dy: _split_like(dy, node.inputs[:-1], node.inputs[-1]))
+concat_v2_op.gradient(_split_gradient)
 
 
 @concat_v2_op.batching

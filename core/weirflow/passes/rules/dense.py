@@ -90,6 +90,27 @@ def spell_out_integer_product(node: Operation) -> Tensor | None:
     return ops.Sum(ops.ExpandDims(a, 2) * b, 1)
 
 
+_FEWEST_SLICED_ROWS = 8  # With fewer, to copy a part of b costs more than to multiply the rest.
+
+
+@rewrite(match("Slice", match("MatMul", name="product", sole=True), _C), phase="layout")
+def slice_before_product(node: Operation, product: Operation, c: np.ndarray) -> Tensor | None:
+    """(a @ b)[:, i:j] -> a @ b[:, i:j]."""
+    (a, b), (whole,), (part,) = product.inputs, product.outputs, node.outputs
+    if not (is_known(whole.dims) and is_known(part.dims) and cannot_fail(product)):
+        return None
+    (rows, columns), width = whole.dims, part.dims[-1]
+    if c.shape != (2,) or c[0] or not 0 <= c[1] <= columns - width or part.dims != (rows, width):
+        return None
+    if rows < _FEWEST_SLICED_ROWS:
+        return None
+    order = -1 if product.attrs["transpose_b"] else 1
+    used = ops.Slice(b, [0, int(c[1])][::order], [-1, width][::order])
+    if not cannot_fail(used.op):
+        return None  # It could not leave a loop, where b would then be packed each time.
+    return ops.MatMul(a, used, **_settings(product))
+
+
 # ---- Constant scales and shifts, as of a batch norm ----
 
 _WEIGHTS = capture("weights", constant=True)
