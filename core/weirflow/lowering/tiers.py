@@ -158,6 +158,9 @@ def _would_gain(program: Program, plan: Plan) -> bool:
 
 
 def _start_compiling(program: Program, plan: Plan) -> None:
+    if not program.loops and not plan.heat:  # How long a run takes is not known yet.
+        plan.on_hot = functools.partial(_start_compiling, program)
+        return
     if not (has_compiler() and _would_gain(program, plan)):
         return
 

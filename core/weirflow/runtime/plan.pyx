@@ -353,7 +353,8 @@ cdef class Plan:
         self.runs += 1
         cdef bint is_sampled = not self.is_brief or self.runs % SAMPLE_EVERY == 0
         cdef bint is_timed = is_sampled and self.on_hot is not None
-        machine.started = nanoseconds() if is_timed else 0
+        cdef int64_t started = nanoseconds() if is_timed else 0
+        machine.started = started
         if self.is_brief and not self.is_compiling:
             status = interpret(machine)
         else:
@@ -362,8 +363,8 @@ cdef class Plan:
                 status = interpret(machine)
             self.is_running -= 1
         close_workspace(&machine.workspace)
-        if machine.started and not status:
-            self.heat += (nanoseconds() - machine.started) * (SAMPLE_EVERY if self.is_brief else 1)
+        if started and not status:
+            self.heat += (nanoseconds() - started) * (SAMPLE_EVERY if self.is_brief else 1)
             if self.heat > HOT and self.runs > 1:
                 status = became_hot(machine)
         if status:  # The instance is dropped, and all that it holds with it.
