@@ -1,5 +1,7 @@
 """Signatures, the choice of kernel, and what a kernel is held to."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,33 @@ def test_a_kernel_that_misbehaves_is_named(define, executor, kernel, error, mess
     for call in (faulty, wf.function(lambda x: faulty(x))):
         with pytest.raises(error, match=f"Faulty.*{message}"):
             call(wf.ones([2]))
+
+
+def test_a_native_kernel_that_sizes_no_output_is_named(define, executor):
+    function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+
+    class Kernel(ctypes.Structure):
+        _fields_ = (
+            ("size", ctypes.c_size_t),
+            ("version", ctypes.c_int32),
+            ("prepare", function),
+            ("run", function),
+        )
+
+    does_nothing, name = function(lambda context: 0), ctypes.c_char_p(b"weirflow.kernel")
+    kernel = Kernel(ctypes.sizeof(Kernel), 1, does_nothing, does_nothing)
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+        ("PyCapsule_New", ctypes.pythonapi)
+    )
+    idle = define("Idle(x: T) -> y: T", lambda x: x)
+    idle.native(new_capsule(ctypes.addressof(kernel), name, None))
+    for call in (idle, wf.function(lambda x: idle(x))):
+        with pytest.raises(wf.errors.InternalError, match=r"Idle.*set no output 0"):
+            call(wf.ones([2]))
+
+
+def test_an_error_in_a_gradient_names_the_op(define):
+    faulty = define("Slippery(x: T) -> y: T", lambda x: x)
+    faulty.gradient(lambda node, dy: {}["slope"])
+    with pytest.raises(KeyError, match="gradient of Slippery"):
+        wf.grad(faulty)(wf.constant(1.0))

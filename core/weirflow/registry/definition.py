@@ -217,7 +217,12 @@ class Op(Dispatcher):
     def _infer(self, inputs: Sequence[Tensor], attrs: Attrs) -> list[Kind]:
         """What the shape function says of each output."""
         catalog.load_extensions(self.name)  # Every use comes here before it needs a rule.
-        shapes = self._shapes(Node(self.name, inputs, attrs))
+        try:
+            shapes = self._shapes(Node(self.name, inputs, attrs))
+        except Exception as error:
+            if not isinstance(error, ValueError):  # That is how it refuses, and is reported so.
+                error.add_note(f"It was raised by the shape function of {self.title}.")
+            raise
         types = self.signature.output_dtypes(attrs)
         if self.signature.has_one_output:
             shapes = (shapes,)

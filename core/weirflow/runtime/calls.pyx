@@ -204,14 +204,17 @@ cdef int run(Call* call) noexcept nogil:
     cdef int index, status = WF_OK
     if needs_python(call):
         return run_python(call)
+    call.late_sizes = 0
     if not call.prepared:
         status = call.code.run(<wf_context*>call)
     elif call.prepared.run:
         status = call.prepared.run(<wf_context*>call)
     for index in range(0 if status else call.output_count):
-        if call.outputs[index].data:
+        if call.prepared and not call.prepared.outputs[index].dims:
+            call.late_sizes -= 1
+        if call.late_sizes >= 0 and call.outputs[index].data:
             continue
-        if call.outputs[index].count:
+        if call.late_sizes < 0 or call.outputs[index].count:
             return wf_fail(<wf_context*>call, WF_INTERNAL, "The kernel set no output %d.", index)
         if not mutable_data(call.outputs[index], HOST):
             return WF_RESOURCE_EXHAUSTED

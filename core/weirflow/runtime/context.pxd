@@ -51,6 +51,7 @@ cdef struct Call:  # Starts as wf_context does.
     Prepared* prepared
     Workspace* workspace
     uint8_t* input_flags  # NULL if none is set
+    int late_sizes  # how often `run` has sized an output
     bint is_preparing
     bint is_in_place  # the one output is the very tensor of an input
 

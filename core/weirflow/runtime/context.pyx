@@ -100,6 +100,7 @@ cdef int resize(wf_context* context, int index, int rank, const int64_t* dims) n
     if status:
         return refuse_size(context, status, result, wf_dims_text(rank, dims))
     if not call.is_preparing:
+        call.late_sizes += 1
         if not result.has_fixed_data:  # Whatever it held is of no use, and may be too small.
             tensor.clear(result)
             result.data = NULL

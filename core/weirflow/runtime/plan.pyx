@@ -89,7 +89,7 @@ cdef wf_function shortest_path(Instruction* step) noexcept nogil:
         if not call.inputs[index].has_fixed_shape:
             return call_general
     for index in range(call.output_count):
-        if not call.outputs[index].has_fixed_data:
+        if not call.outputs[index].has_fixed_data or not prepared.outputs[index].dims:
             return call_prepared
         if prepared.outputs[index].sharing and not call.is_in_place:
             return call_prepared

@@ -184,7 +184,11 @@ def pull_back(step: Step, incoming: Sequence[Any], needed: Sequence[bool]) -> li
         ]
     node = Node(op.name, step.inputs, step.attrs, step.outputs, needed)
     if (rule := op._rules.get("gradient")) is not None:
-        found = rule(node, *incoming)
+        try:
+            found = rule(node, *incoming)
+        except Exception as error:
+            error.add_note(f"It was raised by the gradient of {op.title}{at(_origin(step))}.")
+            raise
     elif "composite" in op._rules:
         found = _through_composite(op, node, incoming)
     else:
