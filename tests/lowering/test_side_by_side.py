@@ -44,15 +44,18 @@ def test_independent_loops_overlap_and_give_the_same_bits():
 
 
 def test_an_error_in_one_loop_ends_the_other():
-    def program(n):
-        endless = wf.while_loop(lambda k: (k < 3) | (n > 3), lambda k: [k + 1], [0])[0]
-        return endless, iterate(lambda i, y: y + wf.gather([1, 2, 3], i, name="lookup"), 0, n)
+    size = 20_000  # Enough for both loops to be worth a thread.
 
-    run = compiled(program, wf.constant(3))
+    def program(n):
+        endless = wf.while_loop(lambda k: (k < size) | (n > size), lambda k: [k + 1], [0])[0]
+        ones = wf.ones([size], wf.int32)
+        return endless, iterate(lambda i, y: y + wf.gather(ones, i, name="lookup"), 0, n)
+
+    run = compiled(program, wf.constant(size))
     for _ in range(3):
-        assert [int(y) for y in run([wf.constant(3)])] == [3, 6]
-    with pytest.raises(wf.errors.InvalidArgumentError, match=r"lookup.*iteration 3"):
-        run([wf.constant(4)], 30)
+        assert [int(y) for y in run([wf.constant(size)])] == [size, size]
+    with pytest.raises(wf.errors.InvalidArgumentError, match=rf"lookup.*iteration {size}"):
+        run([wf.constant(size + 1)], 30)
 
 
 def test_loops_that_wait_for_each_other_stay_one_plan():

@@ -64,8 +64,9 @@ class Unit:
         self.head = loop.head.number if loop else 0
         self.name = f"unit{self.head}"
         self._steps: Sequence[Step] = [loop] if loop else program.steps
-        self._carried = loop.carried if loop else []
-        self._results = self._carried if loop else program.outputs
+        # What is in its slots on the way in, and may yet change; and what must be on the way out.
+        self._given = loop.carried if loop else program.inputs
+        self._results = loop.carried if loop else program.outputs
         self.instructions = list(instructions_in(self._steps))
         self._indices = [inner.index for inner in _loops_in(self._steps)]
         self._changing = {y for step in self.instructions for y in step.outputs} | {*self._indices}
@@ -89,7 +90,7 @@ class Unit:
         shared |= {x.storage for form in self.forms.values() for x in form.addressed}
         # Error messages read the loops' indices from the arena.
         places = Places(f, [*kept, *filter(is_tiny, own)], {*shared, *kept, *self._indices})
-        for slot in (*kept, *self._carried):
+        for slot in dict.fromkeys([*kept, *self._given]):
             places.fetch(slot)
         for form in self.forms.values():
             for slot in form.transposed:
