@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from weirflow.codegen.llvm.units import Unit
 
 _BRIEF = 200  # Instructions that may run without letting go of the GIL.
-_LARGEST_UNIT = 3000  # Instructions. LLVM takes more than linear time in a function's size.
+_LARGEST_UNIT = 8000  # By `code_size`. LLVM takes more than linear time in a function's size.
 _LONG_RUN = 10e6  # Nanoseconds.
 _NO_COMPILER = "llvmlite is not installed (the `jit` extra)"
 
@@ -87,13 +87,12 @@ def _outermost(program: Program) -> list[Loop | None]:
 
 def _units(program: Program, loops: list[Loop | None]) -> list[Unit]:
     """Those that are worth compiling. A loop that is too large gives way to the loops in it."""
-    from weirflow.codegen.llvm.units import Unit
+    from weirflow.codegen.llvm.units import Unit, code_size
 
     units, pending = [], list(loops)
     while pending:
         loop = pending.pop()
-        size = loop.repeat.index - loop.head.index if loop else len(program.instructions)
-        if size > _LARGEST_UNIT:
+        if code_size([loop] if loop else program.steps) > _LARGEST_UNIT:
             pending += [inner for inner in program.loops if inner.enter.loops[-1:] == (loop,)]
         elif (unit := Unit(program, loop)).forms:
             units.append(unit)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from weirflow.codegen.expression import walk
 from weirflow.codegen.llvm import forms, indexed_forms, scanning_forms
 from weirflow.codegen.llvm.forms import Form
 from weirflow.codegen.llvm.places import Places, is_tiny
@@ -24,6 +25,7 @@ from weirflow.lowering.program import (
 from weirflow.runtime.plan import LAYOUT, Opcode
 
 _MOST_KEPT_LANES = 8  # Of an input that the unit only reads. Larger ones are loaded at each use.
+_CALL_SIZE = 25  # Of a function such as tanh, in primitives.
 _POLL_EVERY = 4_000_000  # In the interpreter's estimates, which compiled code beats many times.
 
 
@@ -48,6 +50,18 @@ def form_of(step: Instruction, changing: set[Slot]) -> Form | None:
         or indexed_forms.list_write(step, node)
         or indexed_forms.list_read(step, node)
     )
+
+
+def code_size(steps: Sequence[Step]) -> int:
+    """Roughly how much code the steps make. One fused instruction may hold a thousand ops."""
+    size = 0
+    for step in instructions_in(steps):
+        size += 3
+        node = step.node if step.opcode == Opcode.KERNEL else None
+        find = node and node.definition._expression
+        if node and find and is_tiny(step.outputs[0]) and (expression := find(node.attrs)):
+            size += sum(_CALL_SIZE if x.kind == "call" else 1 for x in walk(expression.outputs))
+    return size
 
 
 def _loops_in(steps: Sequence[Step]) -> Iterator[Loop]:

@@ -32,22 +32,34 @@ def measure(python: str, runtime: str, workload: str) -> dict[str, Any] | None:
     return dict(json.loads(child.stdout.splitlines()[-1]))
 
 
-def best_times(workload: str, options: argparse.Namespace) -> dict[str, float]:
-    """The time of each runtime that gives weirflow's results."""
-    best: dict[str, float] = {}
+def runs_of(workload: str, options: argparse.Namespace) -> dict[str, list[dict[str, Any]]]:
+    """Each runtime's runs that gave weirflow's results."""
+    runs: dict[str, list[dict[str, Any]]] = {}
     expected = None
     for runtime in ["weirflow", *options.peers] * options.rounds:
         python = sys.executable if runtime == "weirflow" else options.peer_python
         if (run := measure(python, runtime, workload)) is None:
             continue
         expected = expected or run["norms"]
-        if all(
-            math.isclose(*pair, rel_tol=2e-3) for pair in zip(run["norms"], expected, strict=True)
-        ):
-            best[runtime] = min(run[options.figure], best.get(runtime, math.inf))
+        pairs = zip(run["norms"], expected, strict=True)
+        if all(math.isclose(*pair, rel_tol=2e-3) for pair in pairs):
+            runs.setdefault(runtime, []).append(run)
         else:
             print(f"{workload}: the results of {runtime} differ", file=sys.stderr)
-    return best
+    return runs
+
+
+def print_table(figure: str, peers: list[str], results: dict[str, Any]) -> None:
+    columns, leads = [*peers, "weirflow"], []
+    print(f"\n| {figure}, ms | {' | '.join(columns)} | lead |")
+    print("| --- |" + " ---: |" * (len(columns) + 1))
+    for workload, runs in results.items():
+        best = {name: min(run[figure] for run in each) for name, each in runs.items()}
+        cells = [f"{float(f'{best[x] * 1e3:.3g}'):g}" if x in best else "-" for x in columns]
+        rivals = [best[name] for name in peers if name in best]
+        leads.append(min(rivals) / best["weirflow"] if rivals and "weirflow" in best else math.nan)
+        print(f"| `{workload}` | {' | '.join(cells)} | {leads[-1]:.2f}× |")
+    print(f"\nGeometric mean of the leads: {statistics.geometric_mean(leads):.2f}×")
 
 
 def main() -> None:
@@ -58,22 +70,15 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--figure", choices=["warm", "cold"], default="warm")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
-    columns, leads = [*options.peers, "weirflow"], []
-    print(f"| {options.figure}, ms | {' | '.join(columns)} | lead |")
-    print("| --- |" + " ---: |" * (len(columns) + 1))
+    results = {}
     for workload in options.workloads or WORKLOADS:
-        best = best_times(workload, options)
-        cells = [
-            f"{float(f'{best[name] * 1e3:.3g}'):g}" if name in best else "-" for name in columns
-        ]
-        rivals = [best[name] for name in options.peers if name in best]
-        leads.append(min(rivals) / best["weirflow"] if rivals and "weirflow" in best else math.nan)
-        print(f"| `{workload}` | {' | '.join(cells)} | {leads[-1]:.2f}× |", flush=True)
-    print(f"\nGeometric mean of the leads: {statistics.geometric_mean(leads):.2f}×")
+        print(f"Timing {workload}", file=sys.stderr)
+        results[workload] = runs_of(workload, options)
+    for figure in ("warm", "cold"):
+        print_table(figure, options.peers, results)
 
 
 main()
