@@ -34,6 +34,13 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void*, cnp.dtype, void*)
 
 
+cdef extern from *:  # Cython would look `__new__` up by name, for a class that it does not know.
+    """
+    #define construct(type, arguments) ((type)->tp_new((type), (arguments), NULL))
+    """
+    object construct(PyTypeObject* type, tuple arguments)
+
+
 cdef list DTYPES = [dtypes.BY_NUMBER.get(number) for number in range(32)]
 cdef list DESCRIPTORS = [None] * 32  # Filled on demand: bfloat16 costs an import.
 cdef dict NUMBERS = {}  # The other way: by NumPy dtype.
@@ -201,7 +208,7 @@ cdef object tensor_class = EagerTensor
 
 
 cdef Value new_value():
-    return Value.__new__(tensor_class)
+    return <Value>construct(<PyTypeObject*>tensor_class, ())
 
 
 cdef int from_array(Tensor* tensor, object array, bint borrow) except -1:
