@@ -187,3 +187,25 @@ def test_checkpoint_in_a_session():
         checkpoint.restore("c").initialize_or_restore()
         session.run(checkpoint.x.assign_add(1))
         assert wf.train.load_variable(checkpoint.save("d"), "x") == 4
+
+
+def test_a_restore_restarts_streams_that_were_first_used_after_the_save(tmp_path):
+    wf.random.set_seed(1)
+    checkpoint = wf.train.Checkpoint()
+    path, draws = checkpoint.save(str(tmp_path / "state")), []
+    for _ in range(2):
+        checkpoint.restore(path)
+        draws.append([float(wf.random.normal([])), float(wf.random.normal([], seed=7707))])
+    wf.random.set_seed(None)
+    assert draws[0] == draws[1]
+
+
+def test_a_late_misfit_is_raised_once_and_spares_other_variables(tmp_path):
+    saved, late = wf.Module(), wf.Module()
+    saved.w = wf.Variable([1.0, 2.0])
+    path = wf.train.Checkpoint(m=saved).save(str(tmp_path / "state"))
+    wf.train.Checkpoint(m=late).restore(path)
+    late.w = wf.Variable([1.0, 2.0, 3.0])
+    with pytest.raises(ValueError, match="m/w"):
+        late.w + 1
+    assert wf.Variable(2.0) + 1 == 3

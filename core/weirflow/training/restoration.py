@@ -11,7 +11,7 @@ from weirflow.frontend.variables import Variable
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.training.objects import ancestry, children_of, find_objects
 from weirflow.training.reader import CheckpointReader
-from weirflow.training.values import assign_all, restore_random_state
+from weirflow.training.values import MismatchError, assign_all, restore_random_state
 
 
 class Restoration:
@@ -47,6 +47,10 @@ class Restoration:
         self._is_looking = True
         try:
             self._match(self._open)
+        except MismatchError:  # Said once, or every new variable would raise it.
+            self._open = []
+            variables.restorations.discard(self)
+            raise
         finally:
             self._is_looking = False
 

@@ -57,7 +57,7 @@ def assign_all(
         or not are_compatible(kind.dims, variable.dims)
     ]
     if faults:
-        raise MismatchError(f"{path} does not fit, so nothing was restored.{''.join(faults)}")
+        raise MismatchError(f"{path} does not fit, so none of these was restored.{''.join(faults)}")
     pairs = [(_cell(variable, session), from_numpy(value)) for _, variable, value in matches]
     with working_in(None):
         for handle, tensor in pairs:
@@ -87,6 +87,7 @@ def restore_random_state(saved: dict[str, Any] | None, session: Any = None) -> N
     """A program with another seed asked for other numbers, so it keeps its own streams."""
     streams = _streams(session)
     if saved is not None and saved["seed"] == streams._seed:
+        streams.reseed(streams._seed)  # Those that were first used after the save start afresh.
         with working_in(None):
             for op_seed, state in saved["streams"]:
                 ops.AssignVariableOp(streams.handle(op_seed), from_numpy(state))
