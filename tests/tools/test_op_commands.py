@@ -1,5 +1,8 @@
 """`new-op`, `check-op` and `ops`. `.ci/packages` does the same with pip and a wheel."""
 
+import subprocess
+import sys
+
 import pytest
 
 from op_packages import ROOT, compile_module, python, register
@@ -77,7 +80,8 @@ def test_check_op_says_when_there_is_nothing_to_check(capsys, target, reason):
     assert reason in capsys.readouterr().err
 
 
-def test_the_list_in_the_docs_is_current(capsys):
-    assert main(["ops", "--markdown"]) == 0
-    is_current = capsys.readouterr().out == (ROOT / "docs/ops.md").read_text()
+def test_the_list_in_the_docs_is_current():
+    # In a process of its own, since other tests define ops and add to them.
+    command = [sys.executable, "-m", "weirflow_tools", "ops", "--markdown"]
+    is_current = subprocess.check_output(command, text=True) == (ROOT / "docs/ops.md").read_text()
     assert is_current, "Run `weirflow ops --markdown > docs/ops.md`."
