@@ -77,7 +77,11 @@ def interrupt_once(has_started):
     def watch():
         while not has_started():
             time.sleep(0.001)
-        os.kill(os.getpid(), signal.SIGINT)
+        # Python drops an interrupt that lands in a finaliser, so press again as a user would.
+        test = os.environ.get("PYTEST_CURRENT_TEST")
+        while os.environ.get("PYTEST_CURRENT_TEST") == test:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(30)
 
     threading.Thread(target=watch, daemon=True).start()
 
