@@ -20,7 +20,7 @@ class Disagreement(Exception):
 
 
 @contextlib.contextmanager
-def _checking(what):
+def checking(what):
     try:
         yield
     except Exception as error:
@@ -118,19 +118,19 @@ def _compare(check, found, wanted):
 
 def check_tiers(subject, function, what, eager_check, plain, optimised):
     """`plain` and `optimised` list the other executors to try. Returns the oracle's results."""
-    with _checking(f"{what}, frames"):
+    with checking(f"{what}, frames"):
         oracle = subject.traced(function, "frames", False)
     if not subject.has_draws:  # Eager draws come from the stream one by one, and so are others.
-        with _checking(f"{what}, eager"):
+        with checking(f"{what}, eager"):
             _compare(eager_check, subject.eager(function), oracle)
     for executor in plain:
-        with _checking(f"{what}, {executor}"):
+        with checking(f"{what}, {executor}"):
             _compare(assert_same, subject.traced(function, executor, False), oracle)
-    with _checking(f"{what}, optimised frames"):
+    with checking(f"{what}, optimised frames"):
         wanted = subject.traced(function, "frames", True)
         _compare(assert_close, wanted, oracle)
     for executor in optimised:
-        with _checking(f"{what}, optimised {executor}"):
+        with checking(f"{what}, optimised {executor}"):
             _compare(assert_same, subject.traced(function, executor, True), wanted)
     return oracle
 
@@ -209,12 +209,12 @@ def check_derivatives(subject, order):
     executors = FASTER if order == 1 else ["plan"]  # LLVM takes seconds over a second derivative.
     what = f"reverse mode of order {order}"
     oracle = check_tiers(subject, reverse, what, assert_close, [], executors)
-    with _checking(f"finite differences of order {order}"):
+    with checking(f"finite differences of order {order}"):
         derivatives.check_differences(reverse, oracle)
-    with _checking(f"forward mode of order {order}"):
+    with checking(f"forward mode of order {order}"):
         _compare(assert_close, subject.traced(forward, "plan", True), oracle)
     if not subject.has_draws:
-        with _checking(f"forward mode of order {order}, eager"):
+        with checking(f"forward mode of order {order}, eager"):
             _compare(assert_close, subject.eager(forward), oracle)
 
 

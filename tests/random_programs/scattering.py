@@ -10,7 +10,14 @@ import random
 import sys
 
 import weirflow as wf
-from random_programs.checks import Derivatives, Subject, assert_close, assert_same
+from random_programs.checks import (
+    Derivatives,
+    Disagreement,
+    Subject,
+    assert_close,
+    assert_same,
+    checking,
+)
 from random_programs.generator import generate
 from random_programs.programs import Expression
 
@@ -60,16 +67,18 @@ def results_of(subject, executor, optimize):
     return [y for run in subject.traced(function, executor, optimize) for y in run]
 
 
-def check_seed(seed):
-    program = generate(seed)
+def check_placement(program):
+    """Raises `Disagreement` unless the program gives the same wherever its nodes are."""
+    seed = program.seed
     executor, optimize = [("plan", False), ("frames", False), ("plan", True)][seed % 3]
     try:
-        wanted = results_of(Subject(program), "plan", False)
-        with wf.device([*DEVICES, None][seed // 3 % 4]):  # For its variables.
-            subject = Subject(scattered(program))
-        for pair in zip(results_of(subject, executor, optimize), wanted, strict=True):
-            (assert_close if optimize else assert_same)(*pair)
-    except Exception as error:
+        with checking(f"scattered, {'optimised ' * optimize}{executor}"):
+            wanted = results_of(Subject(program), "plan", False)
+            with wf.device([*DEVICES, None][seed // 3 % 4]):  # For its variables.
+                subject = Subject(scattered(program))
+            for pair in zip(results_of(subject, executor, optimize), wanted, strict=True):
+                (assert_close if optimize else assert_same)(*pair)
+    except Disagreement as error:
         error.add_note(f"Seed {seed}:\n{scattered(program)}")
         raise
     finally:
@@ -80,5 +89,5 @@ if __name__ == "__main__":
     seeds = range(int(sys.argv[1]), int(sys.argv[2]))
     for seed in seeds:
         faulthandler.dump_traceback_later(120, exit=True)
-        check_seed(seed)
+        check_placement(generate(seed))
     print(len(seeds), "programs agree")
