@@ -2,7 +2,8 @@
 
 Each `.pyx` file is a module. Each `native/` folder of C files is the module `_native` of the
 package that holds it; a `generate.py` there prints one more source, and `*.simd.c` files are
-compiled once for each instruction set. WEIRFLOW_DEBUG=1 adds bounds checks and sanitizers.
+compiled once for each instruction set. WEIRFLOW_DEBUG=1 adds bounds checks and the address and
+undefined-behaviour sanitizers; WEIRFLOW_DEBUG=thread, bounds checks and the thread sanitizer.
 """
 
 from __future__ import annotations
@@ -22,13 +23,17 @@ from setuptools.command.build_ext import build_ext
 
 ROOTS = [Path("core"), Path("ops_builtin")]
 HEADERS = Path("core/weirflow/extend/include")
-DEBUG = os.environ.get("WEIRFLOW_DEBUG") == "1"
-BUILD = Path("build/debug" if DEBUG else "build/release")
+VARIANT = {"1": "debug", "thread": "thread"}.get(os.environ.get("WEIRFLOW_DEBUG", ""), "release")
+DEBUG = VARIANT != "release"
+BUILD = Path("build", VARIANT)
 
 # Contraction is off so that every tier rounds alike; kernels call fma where they mean it.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
 FLAGS += ["-fvisibility=hidden", "-pthread"]
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"] if DEBUG else []
+SANITIZE = {
+    "debug": ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"],
+    "thread": ["-fsanitize=thread"],
+}.get(VARIANT, [])
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 INSTRUCTION_SETS: dict[str, list[str]] = {"base": []}
