@@ -84,7 +84,7 @@ def c_modules() -> list[Extension]:
         extension(
             module_name(folder.parent / "_native"),
             [*sorted(folder.glob("*.c")), *generated(folder)],
-            sorted(folder.glob("*.h")),
+            sorted([*folder.glob("*.h"), *folder.parent.parent.glob("*.h")]),
             "-O3",
         )
         for root in ROOTS

@@ -14,6 +14,7 @@ ODD = np.float32([[np.nan, np.inf, -np.inf], [0.0, -0.0, 2.5]])
 INTS = np.int32([[-(2**31), 2**31 - 1, 0], [7, -3, 1]])
 X, W, BIAS = ramp(2, 3), ramp(3, 4), ramp(4)
 IMAGE, FILTER = ramp(1, 5, 5, 3), ramp(3, 3, 3, 4) / 9
+HEADS = ramp(2, 16, 16) / 9
 ANY, ROWS = [wf.TensorSpec(None)], [wf.TensorSpec([None, 3])]
 raw = wf.raw_ops
 
@@ -73,6 +74,10 @@ def slope(step):
 def list_length(size):
     items = raw.TensorListReserve(element_shape=-1, num_elements=size, element_dtype=wf.int32)
     return raw.TensorListLength(input_handle=items)
+
+
+def attention_weights(x):
+    return wf.nn.softmax(wf.matmul(x, x, transpose_b=True))
 
 
 def nchw(x):
@@ -226,6 +231,14 @@ CASES = {
     "activate_in_layer": (
         loose(lambda x: (wf.nn.relu(x @ W + BIAS), wf.nn.relu6(-x @ W + BIAS)), ODD),
         loose(both(lambda x: x @ W + BIAS, wf.nn.relu)),
+    ),
+    "fuse_attention": (
+        loose(lambda x: attention_weights(x) @ x, HEADS),
+        loose(lambda x: [weights := attention_weights(x), weights @ x], HEADS),
+    ),
+    "join_heads_in_attention": (
+        loose(lambda x: wf.transpose(attention_weights(x) @ x, [1, 0, 2]), HEADS),
+        loose(lambda x: wf.transpose(attention_weights(x) @ x, [2, 0, 1]), HEADS),
     ),
 }
 

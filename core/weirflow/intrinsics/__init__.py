@@ -36,6 +36,7 @@ OPS = {
     "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
 }
 REWRITES = {
+    "attention": "Softmax",
     "dense": "MaxPoolGrad MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
     "scatters": "TensorScatterUpdate",

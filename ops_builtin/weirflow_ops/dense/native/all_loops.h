@@ -6,6 +6,8 @@
 #include "tiles.h"
 #include "transforms.h"
 
+#include "scores.h"
+
 const loops LOOPS = {
     .item = ITEM,
     .lanes = LANES,
@@ -16,6 +18,7 @@ const loops LOOPS = {
     .channels = multiply_channels,
     .pack = pack_panels,
     .choose_small = choose_small,
+    .normalize = normalize_scores,
     .transform_filter = transform_filter,
     .transform_input = transform_input,
     .transform_output = transform_output,

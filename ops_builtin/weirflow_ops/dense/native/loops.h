@@ -63,6 +63,24 @@ typedef struct small_product {
 typedef void small_function(const small_product *, const char *a, const char *b, const char *addend,
                             char *c);
 
+#define MAX_MASKS 4
+
+/* A panel of attention scores, with a row for each key and a lane for each query. */
+typedef struct scores {
+    char *at;
+    int64_t keys, step;
+    int vectors;
+    double scale;
+    int mask_count;
+    struct score_mask {
+        const char *at;
+        int64_t step;
+        bool is_panel; /* laid out like the scores; otherwise it has one value for each key */
+        bool selects;  /* where it is zero the score becomes `fill`; otherwise it is added */
+        double fill;
+    } masks[MAX_MASKS];
+} scores;
+
 typedef struct loops {
     int64_t item;      /* the size of an element */
     int64_t lanes;     /* the elements of a vector */
@@ -77,6 +95,8 @@ typedef struct loops {
     void (*channels)(const block *);
     void (*pack)(const packing *);
     small_function *(*choose_small)(const small_product *);
+    /* In place: scale and mask the scores, and take the softmax over the keys. */
+    void (*normalize)(const scores *);
 
     /* See winograd.h. The values at the 16 points are `apart` from each other. */
     /* In place: the first 9 points start as the taps. */

@@ -1,4 +1,5 @@
 /* Instantiates softmax_template.h for float32 and float64. */
+#include "../../exponential.h"
 #include "softmax.h"
 #include "vectors.h"
 
@@ -34,26 +35,10 @@
 /* The group that starts n bytes in is a mask of a group's last n bytes. */
 static const int8_t zeros_then_ones[2 * GROUP_BYTES] = {[GROUP_BYTES ... 2 * GROUP_BYTES - 1] = -1};
 
-static const double inverse_factorials[] = {
-    1.0,           1.0,            1.0 / 2,         1.0 / 6,         1.0 / 24,
-    1.0 / 120,     1.0 / 720,      1.0 / 5040,      1.0 / 40320,     1.0 / 362880,
-    1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
-
-/* log(2) is split so that n * LOG2_HIGH is exact. */
 #define T float
 #define BITS int32_t
-#define FRACTION_BITS 23
-#define UNDERFLOWS_BELOW -87.33f
-#define LOG2_HIGH 0x1.62e4p-1f
-#define LOG2_LOW 0x1.7f7d1cp-20f
-#define DEGREE 7
 #include "softmax_template.h"
 
 #define T double
 #define BITS int64_t
-#define FRACTION_BITS 52
-#define UNDERFLOWS_BELOW -708.39
-#define LOG2_HIGH 0x1.62e42feep-1
-#define LOG2_LOW 0x1.a39ef35793c76p-33
-#define DEGREE 13
 #include "softmax_template.h"

@@ -1,25 +1,11 @@
-/* softmax_loop for one dtype. The includer defines T, BITS, FMA, and the constants of exp. */
+/* softmax_loop for one dtype. The includer defines T, BITS and FMA. */
 
 typedef T OF(vector) VECTOR_OF(WF_VECTOR_BYTES);
 typedef BITS OF(mask) VECTOR_OF(WF_VECTOR_BYTES);
 
 INLINE OF(vector) OF(splat)(T value) { return value - (OF(vector)){0}; }
 
-/* exp(x) for x <= 0 or NaN, to about an ulp, as 2^n * exp(r) with |r| <= log(2) / 2. Results that
- * would be subnormal are zero. */
-INLINE OF(vector) OF(exp)(OF(vector) x) {
-    const BITS bias = ((BITS)1 << (8 * sizeof(T) - FRACTION_BITS - 2)) - 1;
-    const T rounder = (T)(((BITS)3 << (FRACTION_BITS - 1)) + bias); /* leaves n + bias lowest */
-    OF(mask) underflows = (OF(mask))(x < UNDERFLOWS_BELOW);
-    x = (OF(vector))(~underflows & (OF(mask))x);
-    OF(vector) rounded = FMA(x, OF(splat)((T)1.4426950408889634074), OF(splat)(rounder));
-    OF(vector) n = rounded - rounder;
-    OF(vector) r = FMA(n, OF(splat)(-LOG2_LOW), FMA(n, OF(splat)(-LOG2_HIGH), x));
-    OF(vector) series = OF(splat)((T)inverse_factorials[DEGREE]);
-    _Pragma("GCC unroll 16") for (int k = DEGREE - 1; k >= 0; k--)
-        series = FMA(series, r, OF(splat)((T)inverse_factorials[k]));
-    return series * (OF(vector))(~underflows & (OF(mask))rounded << FRACTION_BITS);
-}
+DEFINE_EXPONENTIAL(OF(exp), T, OF(vector), OF(mask), FMA)
 
 /* A NaN may be passed over here: it reaches the whole row through the sum. */
 INLINE OF(vector) OF(larger)(OF(vector) a, OF(vector) b) { return SELECT(b > a, b, a); }
@@ -27,6 +13,7 @@ INLINE OF(vector) OF(larger)(OF(vector) a, OF(vector) b) { return SELECT(b > a, 
 /* Up to LANES short rows at once, one in each lane. */
 INLINE void OF(short_rows)(const T *x, T *y, T *peaks, T *sums, int64_t rows, int64_t length) {
     OF(vector) columns[GROUP];
+    if (length < 1) __builtin_unreachable();
     for (int64_t j = 0; j < length; j++) {
         OF(vector) column;
         _Pragma("GCC unroll 16") for (int k = 0; k < LANES; k++)
@@ -126,8 +113,3 @@ void APPLY(WF_SIMD, OF(softmax))(const void *input, void *output, void *row_peak
 
 #undef T
 #undef BITS
-#undef FRACTION_BITS
-#undef UNDERFLOWS_BELOW
-#undef LOG2_HIGH
-#undef LOG2_LOW
-#undef DEGREE

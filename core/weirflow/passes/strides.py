@@ -1,0 +1,97 @@
+"""Finds where a tensor's elements lay before it was reshaped, transposed and cut out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.shapes import is_known
+from weirflow.passes.facts import value_of
+
+_MOVES = ("Transpose", "Unpack", "Split", "SplitV", "Slice", "StridedSlice", "BroadcastTo")
+_LONGEST_CHAIN = 8
+
+
+class View(NamedTuple):
+    """Element [i, j, ...] is element `offset + i * strides[0] + ...` of the flattened source."""
+
+    source: SymbolicTensor
+    offset: int
+    strides: list[int]
+
+
+def view_of(x: SymbolicTensor, dims: Sequence[int]) -> View:
+    """`x`, broadcast to these dims, as a view of the earliest tensor that it is one of.
+
+    NumPy does the sums, on an array of bytes that is never filled."""
+    chain = [x]
+    while len(chain) < _LONGEST_CHAIN and (source := _source_of(chain[0])) is not None:
+        chain.insert(0, source)
+    while True:
+        source, *steps = chain
+        whole = np.empty(source.dims, np.uint8)  # type: ignore[arg-type]
+        try:
+            part = whole
+            for y in steps:
+                part = _moved(part, y)
+        except (ValueError, IndexError, TypeError):  # It is no view, or it will fail when it runs.
+            chain = steps
+            continue
+        part = np.broadcast_to(part, dims)
+        strides = [step * (size > 1) for size, step in zip(dims, part.strides, strict=True)]
+        return View(source, part.ctypes.data - whole.ctypes.data, strides)
+
+
+def _source_of(y: SymbolicTensor) -> SymbolicTensor | None:
+    node = y.op
+    if not (node.type in _MOVES or node.definition.traits.view) or node.control_inputs:
+        return None
+    x = node.inputs[node.type == "Split"]
+    is_fixed = all(other is x or other.op.type == "Const" for other in node.inputs)
+    is_sized = all(is_known(each.dims) for each in (x, *node.outputs))
+    return x if is_fixed and is_sized and x.dtype is y.dtype and not node.is_stateful else None
+
+
+def _moved(array: np.ndarray, y: Any) -> np.ndarray:
+    """What the node that makes `y` makes of the array, without a copy."""
+    node = y.op
+    values: list[Any] = [value_of(x) for x in node.inputs]
+    if node.definition.traits.view:
+        result = array.reshape(y.dims)
+    elif node.type == "Transpose":
+        result = array.transpose(values[1])
+    elif node.type == "BroadcastTo":
+        result = np.broadcast_to(array, y.dims)
+    elif node.type == "Unpack":
+        result = np.moveaxis(array, node.attrs["axis"], 0)[y.value_index, ...]
+    elif node.type == "Slice":
+        result = array[tuple(map(slice, values[1], values[1] + y.dims))]
+    elif node.type == "StridedSlice":
+        result = array[_key(node, *values[1:])]
+    else:
+        axis = values[0 if node.type == "Split" else 2].item()
+        ends = np.cumsum([part.dims[axis] for part in node.outputs])
+        result = np.split(array, ends, axis)[y.value_index]
+    is_view = result.shape == y.dims and np.may_share_memory(result, array)
+    if not is_view or min(result.strides, default=0) < 0:
+        raise ValueError
+    return result
+
+
+def _key(node: Operation, *bounds: np.ndarray) -> tuple[Any, ...]:
+    """A StridedSlice's index, as NumPy spells it."""
+
+    def entry(position: int, begin: int, end: int, stride: int) -> Any:
+        def has(mask: str) -> bool:
+            return node.attrs[f"{mask}_mask"] >> position & 1
+
+        if has("ellipsis") or has("new_axis"):
+            return ... if has("ellipsis") else None
+        if has("shrink_axis"):
+            return begin
+        return slice(None if has("begin") else begin, None if has("end") else end, stride)
+
+    return tuple(entry(i, *bound) for i, bound in enumerate(zip(*bounds, strict=True)))

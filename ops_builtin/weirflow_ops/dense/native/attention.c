@@ -1,0 +1,243 @@
+/* _Attention: both products and the softmax between them, for one panel of queries at a time.
+ *
+ * The panel's scores never leave the cache. They are kept transposed, as keys times queries, so
+ * the keys are read where they lie and the softmax runs down the lanes. No query's result depends
+ * on the others in its panel, and so on the threads.
+ */
+#include "loops.h"
+
+enum { QUERIES, KEYS, VALUES, FIRST_MASK };
+#define MAX_PANEL 64     /* queries */
+#define BLOCK_OF_KEYS 256 /* The values are added up this many at a time. */
+
+/* In bytes. The last two strides are those of a matrix. */
+typedef struct view {
+    int64_t offset, strides[WF_MAX_RANK];
+} view;
+
+typedef struct attention_state {
+    const loops *loops;
+    int batch_rank;
+    int64_t batch_dims[WF_MAX_RANK], batch, queries, keys, depth, width;
+    view operands[FIRST_MASK + MAX_MASKS], result;
+    int64_t panel, panels; /* the queries of a panel, and the panels of a batch's member */
+    scores softmax;        /* but for the addresses */
+    const int64_t *key_rows, *key_depths, *score_rows;
+    int64_t worker_bytes;
+    double panel_nanoseconds;
+} attention_state;
+
+/* ---- Running ---- */
+
+/* A worker's scratch memory. It remembers whose values it holds, for the next panel. */
+typedef struct workbench {
+    const char *source_of_values;
+    _Alignas(64) char memory[];
+} workbench;
+
+typedef struct job {
+    const attention_state *state;
+    const wf_tensor *const *inputs;
+    char *result, *scratch;
+} job;
+
+static int64_t row_stride(const attention_state *s, const view *v) {
+    return v->strides[s->batch_rank];
+}
+
+static int64_t column_stride(const attention_state *s, const view *v) {
+    return v->strides[s->batch_rank + 1];
+}
+
+static int64_t member_offset(const attention_state *s, const view *v, int64_t member) {
+    int64_t offset = v->offset;
+    for (int axis = s->batch_rank - 1; axis >= 0; member /= s->batch_dims[axis--])
+        offset += member % s->batch_dims[axis] * v->strides[axis];
+    return offset;
+}
+
+static const char *matrix_of(const job *all, int operand, int64_t member) {
+    const attention_state *s = all->state;
+    return (char *)all->inputs[operand]->data + member_offset(s, &s->operands[operand], member);
+}
+
+/* Make a panel of an operand that has a row for each query. Returns the end of the panel. */
+static char *pack_by_query(const job *all, int operand, int64_t member, range queries,
+                           int64_t depth, char *to) {
+    const attention_state *s = all->state;
+    const view *v = &s->operands[operand];
+    const char *from = matrix_of(all, operand, member) + queries.begin * row_stride(s, v);
+    s->loops->pack(&(packing){.from = from, .to = to, .depth = depth,
+                              .columns = queries.end - queries.begin,
+                              .from_step = column_stride(s, v), .from_column = row_stride(s, v),
+                              .vectors = s->softmax.vectors});
+    return to + depth * s->softmax.step;
+}
+
+/* Leaves the weights of these queries at the start of `memory`. */
+static void weigh_keys(const job *all, int64_t member, range queries, char *memory) {
+    const attention_state *s = all->state;
+    scores softmax = s->softmax;
+    softmax.at = memory;
+    softmax.vectors = divide_up(queries.end - queries.begin, s->loops->lanes);
+    char *packed = memory + s->keys * softmax.step;
+    char *spare = pack_by_query(all, QUERIES, member, queries, s->depth, packed);
+    s->loops->tiles(&(block){.at = {matrix_of(all, KEYS, member), packed, NULL, memory},
+                             .rows = s->keys, .columns = softmax.vectors * s->loops->lanes,
+                             .depth = s->depth, .a_rows = s->key_rows, .a_depths = s->key_depths,
+                             .c_rows = s->score_rows, .b_step = softmax.step,
+                             .vectors = softmax.vectors, .is_a_far = true});
+    for (int m = 0; m < softmax.mask_count; m++) {
+        bool is_panel = softmax.masks[m].is_panel;
+        softmax.masks[m].at = is_panel ? spare : matrix_of(all, FIRST_MASK + m, member);
+        if (is_panel) spare = pack_by_query(all, FIRST_MASK + m, member, queries, s->keys, spare);
+    }
+    s->loops->normalize(&softmax);
+}
+
+static int value_vectors(const attention_state *s) {
+    return smaller(s->loops->widest, divide_up(s->width, s->loops->lanes));
+}
+
+static int64_t value_step(const attention_state *s) {
+    return value_vectors(s) * s->loops->lanes * s->loops->item;
+}
+
+static int64_t value_bytes(const attention_state *s) {
+    return round_up(s->keys * round_up(s->width * s->loops->item, value_step(s)), 64);
+}
+
+static void pack_values(const job *all, int64_t member, workbench *bench) {
+    const attention_state *s = all->state;
+    const view *v = &s->operands[VALUES];
+    const char *from = matrix_of(all, VALUES, member);
+    if (from == bench->source_of_values) return;
+    bench->source_of_values = from;
+    s->loops->pack(&(packing){.from = from, .to = bench->memory, .depth = s->keys,
+                              .columns = s->width, .from_step = row_stride(s, v),
+                              .from_column = column_stride(s, v),
+                              .to_panel = s->keys * value_step(s), .vectors = value_vectors(s)});
+}
+
+static void mix_values(const job *all, int64_t member, range queries, const char *weights,
+                       const char *values) {
+    const attention_state *s = all->state;
+    int64_t a_rows[MAX_PANEL + MAX_TILE_ROWS], c_rows[MAX_PANEL + MAX_TILE_ROWS];
+    block piece = {.at = {.a = weights, .c = all->result + member_offset(s, &s->result, member)},
+                   .rows = queries.end - queries.begin, .columns = s->width, .a_rows = a_rows,
+                   .c_rows = c_rows, .addend_mask = -1, .b_step = value_step(s),
+                   .b_panel = s->keys * value_step(s), .vectors = value_vectors(s)};
+    for (int64_t i = 0; i < piece.rows + MAX_TILE_ROWS; i++) {
+        int64_t row = smaller(i, piece.rows - 1);
+        a_rows[i] = row * s->loops->item;
+        c_rows[i] = (queries.begin + row) * row_stride(s, &s->result);
+    }
+    for (int64_t key = 0; key < s->keys; key += BLOCK_OF_KEYS) {
+        piece.depth = smaller(BLOCK_OF_KEYS, s->keys - key);
+        piece.a_depths = s->score_rows + key;
+        piece.at.b = values + key * piece.b_step;
+        s->loops->tiles(&piece);
+        piece.at.addend = piece.at.c;
+    }
+}
+
+static void run_panels(void *argument, int64_t begin, int64_t end, int worker) {
+    const job *all = argument;
+    const attention_state *s = all->state;
+    workbench *bench = (workbench *)(all->scratch + worker * s->worker_bytes);
+    char *weights = bench->memory + value_bytes(s);
+    for (int64_t index = begin; index < end; index++) {
+        int64_t member = index / s->panels, first = index % s->panels * s->panel;
+        range queries = {first, smaller(first + s->panel, s->queries)};
+        weigh_keys(all, member, queries, weights);
+        pack_values(all, member, bench);
+        mix_values(all, member, queries, weights, bench->memory);
+    }
+}
+
+static int run_attention(wf_context *c) {
+    const attention_state *s = c->state;
+    int threads = wf_threads(c);
+    job all = {s, c->inputs, c->outputs[0]->data, wf_scratch(c, threads * s->worker_bytes)};
+    if (!all.scratch) return WF_RESOURCE_EXHAUSTED;
+    for (int worker = 0; worker < threads; worker++)
+        ((workbench *)(all.scratch + worker * s->worker_bytes))->source_of_values = NULL;
+    wf_parallel_for(c, s->batch * s->panels, s->panel_nanoseconds, run_panels, &all);
+    return WF_OK;
+}
+
+/* ---- Preparing. The op's `configure` has checked the attributes against each other. ---- */
+
+static int read_views(wf_context *c, attention_state *s) {
+    const int64_t *given = wf_attr(c, "views")->ints, *counts = wf_attr(c, "counts")->ints;
+    for (int operand = 0; operand < c->input_count; operand++) {
+        WF_REQUIRE(c, c->inputs[operand]->count >= counts[operand],
+                   "Operand %d, of shape %s, is too small for its view.", operand,
+                   WF_SHAPE(c->inputs[operand]));
+        view *v = &s->operands[operand];
+        v->offset = *given++ * s->loops->item;
+        for (int axis = 0; axis < s->batch_rank + 2; axis++)
+            v->strides[axis] = *given++ * s->loops->item;
+    }
+    return WF_OK;
+}
+
+static int lay_out_result(wf_context *c, attention_state *s) {
+    const int64_t *perm = wf_attr(c, "perm")->ints, *dims = wf_attr(c, "result")->ints;
+    WF_TRY(wf_resize(c, 0, s->batch_rank + 2, dims));
+    int64_t stride = s->loops->item;
+    for (int axis = s->batch_rank + 1; axis >= 0; stride *= dims[axis--])
+        s->result.strides[perm[axis]] = stride;
+    return WF_OK;
+}
+
+static void plan_panels(wf_context *c, attention_state *s) {
+    const int64_t lanes = s->loops->lanes;
+    s->panels = divide_up(s->queries, s->loops->widest * lanes);
+    s->panel = round_up(divide_up(s->queries, s->panels), lanes);
+    s->softmax = (scores){.keys = s->keys, .step = s->panel * s->loops->item,
+                          .vectors = s->panel / lanes, .scale = wf_attr_float(c, "scale"),
+                          .mask_count = c->input_count - FIRST_MASK};
+    int64_t rows = s->keys + s->depth;
+    for (int m = 0; m < s->softmax.mask_count; m++) {
+        const view *v = &s->operands[FIRST_MASK + m];
+        bool is_panel = row_stride(s, v) != 0;
+        s->softmax.masks[m] = (struct score_mask){
+            .step = is_panel ? s->softmax.step : column_stride(s, v), .is_panel = is_panel,
+            .selects = wf_attr(c, "selects")->ints[m], .fill = wf_attr(c, "fills")->floats[m]};
+        rows += is_panel * s->keys;
+    }
+    s->worker_bytes = sizeof(workbench) + value_bytes(s) + round_up(rows * s->softmax.step, 64);
+    s->panel_nanoseconds = 0.2 * s->softmax.vectors * s->keys * (s->depth + s->width + 24);
+}
+
+/* The offsets of `count` rows, as a block lists them. */
+static const int64_t *list_multiples(wf_context *c, int64_t count, int64_t stride) {
+    int64_t *table = wf_allocate_state(c, (count + MAX_TILE_ROWS) * sizeof *table);
+    for (int64_t i = 0; table && i < count + MAX_TILE_ROWS; i++)
+        table[i] = smaller(i, count - 1) * stride;
+    return table;
+}
+
+static int prepare_attention(wf_context *c) {
+    attention_state *s = wf_allocate_state(c, sizeof *s);
+    if (!s) return WF_RESOURCE_EXHAUSTED;
+    const wf_attribute *batch = wf_attr(c, "batch");
+    const int64_t *sizes = wf_attr(c, "sizes")->ints;
+    *s = (attention_state){.loops = pick_loops(c), .batch_rank = batch->count, .batch = 1,
+                           .queries = sizes[0], .keys = sizes[1], .depth = sizes[2],
+                           .width = sizes[3]};
+    WF_TRY(read_views(c, s));
+    WF_TRY(lay_out_result(c, s));
+    for (int axis = 0; axis < s->batch_rank; axis++)
+        s->batch *= s->batch_dims[axis] = batch->ints[axis];
+    plan_panels(c, s);
+    s->key_rows = list_multiples(c, s->keys, row_stride(s, &s->operands[KEYS]));
+    s->key_depths = list_multiples(c, s->depth, column_stride(s, &s->operands[KEYS]));
+    s->score_rows = list_multiples(c, s->keys, s->softmax.step);
+    if (!s->key_rows || !s->key_depths || !s->score_rows) return WF_RESOURCE_EXHAUSTED;
+    wf_set_cost(c, s->batch * s->panels * s->panel_nanoseconds);
+    return WF_OK;
+}
+
+const wf_kernel attention = WF_KERNEL(prepare_attention, run_attention);

@@ -1,0 +1,123 @@
+"""Attention as one kernel: the spellings that are recognised, and its results beside NumPy's."""
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+from optimising import optimised, ramp, run
+
+X = ramp(2, 20, 3 * 2 * 12) / 3  # Queries, keys and values for two heads.
+CAUSAL = np.tri(20, dtype=bool)
+PADDING = np.float32([[0] * 20, [0] * 15 + [-1e9] * 5]).reshape(2, 1, 1, 20)
+
+
+def heads(x):
+    return wf.transpose(wf.reshape(x, [2, 20, 2, 12]), [0, 2, 1, 3])
+
+
+def stacked(x):
+    return wf.transpose(wf.reshape(x, [2, 20, 3, 2, 12]), [2, 0, 3, 1, 4])
+
+
+def layer(split=lambda x: wf.unstack(stacked(x)), adjust=lambda scores: scores):
+    def program(x):
+        q, k, v = split(x)
+        weights = wf.nn.softmax(adjust(q @ wf.transpose(k, [0, 1, 3, 2])))
+        return wf.transpose(weights @ v, [0, 2, 1, 3])
+
+    return program
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        lambda x: wf.unstack(stacked(x)),
+        lambda x: [stacked(x)[i] for i in (0, -2, 2)],
+        lambda x: map(heads, wf.split(x, 3, axis=-1)),
+        lambda x: map(heads, wf.split(x, [24, -1, 24], axis=2)),
+        lambda x: [heads(x[..., i::3]) for i in range(3)],
+        lambda x: [heads(wf.slice(x, [0, 0, i], [-1, -1, 24])) for i in (0, 5, 48)],
+        lambda x: [heads(x[:, :, :24]), x[:, None, :, 24:36], x[:1, None, :, 40:]],
+    ],
+)
+def test_heads_are_read_where_they_lie(split):
+    assert optimised(layer(split), X, tolerance=1e-5).ops == ["_Attention"]
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        lambda x: wf.unstack(stacked(x[:, ::-1])),
+        lambda x: wf.unstack(wf.reshape(wf.transpose(x, [1, 0, 2]), [3, 2, 2, 20, 12])),
+    ],
+)
+def test_what_is_no_view_is_copied_first(split):
+    outcome = optimised(layer(split), X, tolerance=1e-5)
+    assert len(outcome.ops) > 1 and outcome.ops[-1] == "_Attention"
+
+
+@pytest.mark.parametrize(
+    "adjust",
+    [
+        lambda s: s / 3.0,
+        lambda s: PADDING + -0.3 * s,
+        lambda s: s + ramp(2, 20, 20),
+        lambda s: s + ramp(20, 1),
+        lambda s: wf.where(CAUSAL, s / 3.0, -np.inf) + PADDING,
+        lambda s: wf.where(PADDING < 0, -1e4, s + ramp(20, 20)),
+        lambda s: wf.where(np.tri(20, k=-1, dtype=bool), s, -np.inf),  # The first row is NaN.
+        lambda s: wf.compat.v1.where(np.broadcast_to(CAUSAL, s.shape), s, wf.fill(s.shape, -9.0)),
+    ],
+)
+def test_scales_and_masks(adjust):
+    assert optimised(layer(adjust=adjust), X, tolerance=1e-5).ops == ["_Attention"]
+
+
+@pytest.mark.parametrize(
+    "adjust",
+    [
+        lambda s: s * ramp(20),
+        lambda s: s / 1e-39,  # Its reciprocal is infinite.
+        lambda s: 3.0 / s,
+        lambda s: s + wf.stack([s, s])[0],
+        lambda s: s[:, :1] + ramp(2, 20, 20),
+        lambda s: wf.where(CAUSAL, s, ramp(20)),
+    ],
+)
+def test_near_misses_stay(adjust):
+    assert not optimised(layer(adjust=adjust), X, tolerance=1e-4).count("_Attention")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("column", [3, 30, 60])
+def test_special_values_spread_as_before(value, column):
+    x = X.copy()
+    x[1, 7, column] = value
+    program = layer(adjust=lambda s: wf.where(CAUSAL, s, -np.inf))
+    assert optimised(program, x, tolerance=1e-5).count("_Attention")
+
+
+def test_the_largest_values_do_not_overflow():
+    x = np.concatenate([X[..., :48] / 9, np.full((2, 20, 24), 3e38, np.float32)], -1)
+    assert optimised(layer(), x, tolerance=1e-5).count("_Attention")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "sizes",
+    [(8, 1, 513, 1), (15, 129, 3, 17), (33, 7, 40, 65), (64, 259, 16, 32), (131, 50, 5, 130)],
+)
+def test_sizes_around_the_edges_of_tiles(dtype, sizes):
+    (queries, keys, depth, width), random = sizes, np.random.default_rng(0)
+    shapes = (3, depth, queries), (3, depth, keys), (3, width, keys), (queries, keys)
+    q, k, v, mask = arrays = [random.normal(size=dims).astype(dtype) for dims in shapes]
+
+    def program(q, k, v, mask):
+        weights = wf.nn.softmax(wf.matmul(q, k, transpose_a=True) * 0.1 + mask)
+        return wf.matmul(weights, v, transpose_b=True)
+
+    weights = np.exp(np.einsum("bdq,bdk->bqk", q, k, dtype=float) * dtype(0.1) + mask)
+    wanted = np.einsum("bqk,bwk->bqw", weights / weights.sum(-1, keepdims=True), v)
+    tolerance = 50 * np.finfo(dtype).eps
+    assert optimised(program, *arrays, tolerance=tolerance).ops == ["_Attention"]
+    np.testing.assert_allclose(run(program, *arrays)[0], wanted, tolerance, tolerance)
