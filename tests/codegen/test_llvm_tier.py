@@ -128,6 +128,29 @@ def test_code_is_freed_with_its_function(monkeypatch):
     assert made[0]() is None
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_context_outlives_its_code_though_ctrl_c_cuts_the_finaliser_short(monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    def close(resource):
+        closed.append(type(resource))
+        original(resource)
+
+    cycle = [wf.function(lambda x: wf.while_loop(lambda y: y < 9, lambda y: y * 2, x))]
+    with override(executor="jit"):
+        assert cycle[0](wf.constant(1)) == 16
+    gc.collect()
+    closed, original = [], engine.llvm.ffi.ObjectRef.close
+    monkeypatch.setattr(engine.llvm.ffi.ObjectRef, "close", close)
+    monkeypatch.setattr(engine.Code, "__del__", interrupted)
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert engine.llvm.ExecutionEngine in closed
+    assert engine.llvm.ContextRef not in closed
+
+
 def test_without_llvmlite_only_forcing_it_is_an_error(monkeypatch):
     monkeypatch.setattr(tiers, "has_compiler", lambda: False)
 

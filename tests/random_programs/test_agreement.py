@@ -1,4 +1,6 @@
+import faulthandler
 import random
+import sys
 import time
 import traceback
 
@@ -39,9 +41,12 @@ def test_more_programs(request):
         pytest.skip("it runs only with --random-seconds")
     first = request.config.getoption("--random-seed")
     first = seed = random.randrange(10**9) if first is None else first
+    patience = float(request.config.getini("faulthandler_timeout"))
     start, cpu_start, failed = time.monotonic(), time.process_time(), []
     while time.monotonic() < start + seconds:
         print("seed", seed, flush=True)  # With -s, this outlives a crash.
+        # The limit on a test's time is for each program here.
+        faulthandler.dump_traceback_later(patience, exit=True, file=sys.__stderr__)
         try:
             check_seed(seed, (check, check_placement))
         except AssertionError:

@@ -53,6 +53,19 @@ def test_ops_load_on_first_use(site):
     assert printed.split() == ["True", "False", "4.0", "False"]
 
 
+def test_a_thread_waits_for_an_op_that_another_is_still_defining(site):
+    pause = "import __main__, time; __main__.is_defined.set(); time.sleep(0.2)\ndouble.kernel"
+    site.install("one_pack", DOUBLE.replace("double.kernel", pause))
+    program = """
+import threading
+is_defined = threading.Event()
+threading.Thread(target=lambda: ops.Double).start()
+is_defined.wait()
+print(float(ops.Double(2.0)))
+"""
+    assert site.run(program) == "4.0\n"
+
+
 def test_a_package_may_define_its_ops_as_it_is_imported(site):
     init = "from one_pack import body" + MANIFEST.format("ops={'one_pack.body': ['Double']}")
     site.install("one_pack", init=init)

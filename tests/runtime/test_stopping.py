@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -77,11 +78,7 @@ def interrupt_once(has_started):
     def watch():
         while not has_started():
             time.sleep(0.001)
-        # Python drops an interrupt that lands in a finaliser, so press again as a user would.
-        test = os.environ.get("PYTEST_CURRENT_TEST")
-        while os.environ.get("PYTEST_CURRENT_TEST") == test:
-            os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(30)
+        os.kill(os.getpid(), signal.SIGINT)
 
     threading.Thread(target=watch, daemon=True).start()
 
@@ -103,6 +100,41 @@ def test_ctrl_c_stops_an_endless_loop(executor, on_interrupt, kind):
     with pytest.raises(KeyboardInterrupt):
         run(wf.constant(-1, wf.int64))
     assert run(wf.constant(3, wf.int64))[0] == 3
+
+
+class Finalised:
+    def __init__(self, action):
+        self.action = action
+
+    def __del__(self):
+        self.action()
+
+
+def loop_with_a_finaliser(trips, action):
+    """Counts its iterations, in the first of which a finaliser does this."""
+    waiting = [Finalised(action)]
+
+    def step(x):
+        return wf.numpy_function(lambda x: waiting.clear() or x, [x], wf.float32)
+
+    return wf.function(lambda: count_to(trips, lambda: 0.0, step)[0], autograph=False)()
+
+
+@pytest.mark.parametrize("trips", [1, -1])
+def test_ctrl_c_is_not_lost_in_a_finaliser(executor, on_interrupt, trips):
+    on_interrupt(signal.default_int_handler)
+    hook = sys.unraisablehook
+    with pytest.raises(KeyboardInterrupt):
+        loop_with_a_finaliser(trips, lambda: signal.raise_signal(signal.SIGINT))
+    assert sys.unraisablehook is hook
+    assert loop_with_a_finaliser(2, lambda: None) == 2
+
+
+def test_other_errors_of_finalisers_go_where_they_always_do(executor, monkeypatch):
+    seen = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda event: seen.append(event.exc_type))
+    assert loop_with_a_finaliser(2, lambda: 1 / 0) == 2
+    assert seen == [ZeroDivisionError]
 
 
 def test_what_a_signal_handler_raises_arrives_unchanged(executor, on_interrupt):

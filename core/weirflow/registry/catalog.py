@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -83,7 +84,8 @@ def find(name: str) -> Op | None:
             f"Both {sources[0]} and {sources[1]} define the op {name}. Uninstall one, or name it "
             f"in {plugins.SWITCH}."
         )
-    if sources and name not in _defined:
+    # Loading waits for a thread that has defined the op, but not yet its kernels and rules.
+    if sources and (name not in _defined or sources[0].module in sys.modules):
         _load(sources[0])
     if (definition := _defined.get(name)) is not None:
         load_extensions(name)

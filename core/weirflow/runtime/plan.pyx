@@ -16,6 +16,7 @@ from weirflow.runtime.abi cimport WF_OK, WF_RESOURCE_EXHAUSTED, wf_context
 from weirflow.runtime.allocator cimport allocate_zeroed, release
 from weirflow.runtime.calls cimport cost_of, forget, place_outputs, prepare, run
 from weirflow.runtime.context cimport CONSTANT, INVARIANT, LAST_USE, Prepared, open_call
+from weirflow.runtime.interrupts cimport raise_caught, start_catching, stop_catching
 from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.lists cimport List
 from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
@@ -23,7 +24,9 @@ from weirflow.runtime.tensor cimport (
     Buffer, assign, clear, finalize, initialize, move, resize, retain
 )
 from weirflow.runtime.values cimport Value, check, new_value
-from weirflow.runtime.workspace cimport close_workspace, failure, hold, open_workspace, poll
+from weirflow.runtime.workspace cimport (
+    close_workspace, failure, hold_as_is, open_workspace, poll
+)
 
 cpdef enum Opcode:
     KERNEL  # call, then release `others`
@@ -149,7 +152,7 @@ cdef int became_hot(Machine* machine) noexcept with gil:
         if notify is not None:
             notify(plan)
     except BaseException as error:
-        return hold(&machine.workspace, error)
+        return hold_as_is(&machine.workspace, error)
     return WF_OK
 
 
@@ -343,6 +346,7 @@ cdef class Plan:
         cdef Value value
         cdef Py_ssize_t index
         cdef int status
+        cdef bint is_catching = False
         cdef list results = []
         if len(inputs) != len(self.inputs):
             raise TypeError(f"The graph takes {len(self.inputs)} tensors, not {len(inputs)}.")
@@ -359,8 +363,10 @@ cdef class Plan:
             status = interpret(machine)
         else:
             self.is_running += 1
+            is_catching = start_catching()
             with nogil:
                 status = interpret(machine)
+            stop_catching(is_catching)
             self.is_running -= 1
         close_workspace(&machine.workspace)
         if started and not status:
@@ -370,6 +376,8 @@ cdef class Plan:
         if status:  # The instance is dropped, and all that it holds with it.
             place = self.describe(machine.failed, machine.arena[:self.arena_size])
             raise failure(&machine.workspace, status, place)
+        if is_catching:
+            raise_caught()
         for slot in self.outputs:
             value = new_value()
             check(retain(&value.tensor, &machine.slots[<Py_ssize_t>slot]))

@@ -9,7 +9,9 @@ from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.plan cimport (
     HOT, Machine, Plan, became_hot, interpret, machine_of, new_instance
 )
-from weirflow.runtime.platform cimport atomic_add, atomic_set, nanoseconds, spin_lock, spin_unlock
+from weirflow.runtime.platform cimport (
+    atomic_add, atomic_get, atomic_replace, atomic_set, nanoseconds
+)
 from weirflow.runtime.tensor cimport Tensor, assign, clear, move
 from weirflow.runtime.workspace cimport close_workspace, failure, hold, open_nested
 
@@ -22,9 +24,7 @@ cdef enum:
 cdef struct Shared:  # Between all calls of one kernel.
     Pace pace  # first, so that it leads here
     void* owner  # borrowed: the PlanKernel
-    int64_t lock  # over `idle`
-    Machine* idle[MOST_IDLE]
-    int idle_count
+    int64_t idle[MOST_IDLE]  # atomic: machines' addresses, or 0. A lock might be held at a fork.
     int64_t heat  # atomic: nanoseconds spent running
     int* slots  # of the inputs, of the outputs, and those to clear after a call
     int slot_count
@@ -93,26 +93,35 @@ cdef int scrap(Shared* shared, Machine* machine, Call* call, int status) noexcep
     return status
 
 
+cdef Machine* take_idle(Shared* shared) noexcept nogil:
+    cdef int64_t address
+    cdef int index
+    for index in range(MOST_IDLE):
+        address = atomic_get(&shared.idle[index])
+        if address and atomic_replace(&shared.idle[index], address, 0):
+            return <Machine*>address
+    return NULL
+
+
+cdef bint keep_idle(Shared* shared, Machine* machine) noexcept nogil:
+    cdef int index
+    for index in range(MOST_IDLE):
+        if atomic_replace(&shared.idle[index], 0, <int64_t>machine):
+            return True
+    return False
+
+
 cdef int run_plan(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     cdef Shared* shared = <Shared*>call.code.extra
-    cdef Machine* machine = NULL
-    spin_lock(&shared.lock)
-    if shared.idle_count:
-        shared.idle_count -= 1
-        machine = shared.idle[shared.idle_count]
-    spin_unlock(&shared.lock)
+    cdef Machine* machine = take_idle(shared)
     machine = machine if machine else new_machine(shared, call)
     if not machine:
         return WF_RESOURCE_EXHAUSTED
     cdef int status = drive(shared, machine, call)
-    spin_lock(&shared.lock)
-    cdef bint is_kept = not status and shared.idle_count < MOST_IDLE
-    if is_kept:
-        shared.idle[shared.idle_count] = machine
-        shared.idle_count += 1
-    spin_unlock(&shared.lock)
-    return WF_OK if is_kept else scrap(shared, machine, call, status)
+    if not status and keep_idle(shared, machine):
+        return WF_OK
+    return scrap(shared, machine, call, status)
 
 
 cdef int drive(Shared* shared, Machine* machine, Call* call) noexcept nogil:

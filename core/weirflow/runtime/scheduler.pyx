@@ -24,6 +24,7 @@ from weirflow.runtime.context cimport CONSTANT, LAST_USE, Call, open_call
 from weirflow.runtime.frames cimport (
     Activation, Edge, FrameKind, Iteration, Node, Queue, Run, input_of, path_of, pop, push
 )
+from weirflow.runtime.interrupts cimport raise_caught, start_catching, stop_catching
 from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.plan_calls cimport Pace, pace_of
 from weirflow.runtime.platform cimport atomic_get, atomic_set, relax
@@ -188,6 +189,7 @@ cdef class Scheduler:
     def __call__(self, feeds, double timeout=0, transport=None):
         cdef int index, status = WF_OK
         cdef Value value
+        cdef bint is_catching = start_catching()
         try:
             for index in range(self.feed_count):
                 check(assign(&self.ports[index], &(<Value?>feeds[index]).tensor))
@@ -200,6 +202,7 @@ cdef class Scheduler:
                 status = self.run_all()
             if status:
                 raise self.error(status)
+            raise_caught()
             results = []
             for index in range(self.feed_count, self.port_count):
                 if not self.ports[index].dtype or self.state.root.oldest.outstanding:
@@ -211,6 +214,7 @@ cdef class Scheduler:
                 raise self.layout.stuck(None)
             return results
         finally:
+            stop_catching(is_catching)
             self.clean_up()
 
     cdef object error(self, int status):

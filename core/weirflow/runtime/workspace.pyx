@@ -8,6 +8,7 @@ from weirflow.runtime.abi cimport (
     WF_UNKNOWN
 )
 from weirflow.runtime.allocator cimport release
+from weirflow.runtime.interrupts cimport raise_caught
 from weirflow.runtime.platform cimport atomic_get, nanoseconds
 from weirflow.runtime.pool cimport thread_count
 
@@ -70,6 +71,7 @@ cdef int check_deadline(Workspace* workspace) noexcept nogil:
 cdef int check_signals(Workspace* workspace) noexcept with gil:
     try:
         PyErr_CheckSignals()
+        raise_caught()
         if workspace.watch:
             (<object>workspace.watch)()
     except BaseException as error:

@@ -14,9 +14,15 @@ from weirflow.codegen.llvm.units import Unit
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
+# A context must outlive what is in it. The collector finalises in any order, and Ctrl-C can cut a
+# finaliser short, so each is kept here until its contents are known to be gone.
+_contexts: dict[int, Any] = {}
+
 
 class Code:
     """Machine code for some units and tile loops, which is freed with this object."""
+
+    _contents: Any = None  # Of its context: the module, and then the engine that owns that.
 
     def __init__(self, units: Sequence[Unit | TileLoop]) -> None:
         module = Module()
@@ -25,20 +31,20 @@ class Code:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=_features(), opt=2, jit=True
         )
-        self._context = (
-            llvm.create_context()
-        )  # Types and constants stay in one for as long as it lives.
-        parsed = llvm.parse_assembly(str(module), self._context)
+        # One of its own, since types and constants stay in a context for as long as it lives.
+        context = _contexts[id(self)] = llvm.create_context()
+        self._contents = parsed = llvm.parse_assembly(str(module), context)
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
         _optimise(parsed, machine)
-        self._engine = llvm.create_mcjit_compiler(parsed, machine)
-        self._engine.finalize_object()
-        self.addresses = {unit.name: self._engine.get_function_address(unit.name) for unit in units}
+        self._contents = engine = llvm.create_mcjit_compiler(parsed, machine)
+        engine.finalize_object()
+        self.addresses = {unit.name: engine.get_function_address(unit.name) for unit in units}
 
     def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # Before the context that its module lives in.
+        if self._contents is not None:
+            self._contents.close()
+        _contexts.pop(id(self), None)
 
 
 def _features() -> str:
