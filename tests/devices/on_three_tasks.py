@@ -1,5 +1,6 @@
 """What `test_jobs.py` has `mpiexec -n 3` run. Each check that passes on a task prints its name."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import weirflow as wf
+from weirflow.devices import joint_runs
 
 v1, spread = wf.compat.v1, wf.distribute
 ME = spread.task_index()
@@ -48,6 +50,16 @@ def every_kind_of_value_crosses():
     results = wf.function(lambda xs: on(2, lambda: [wf.identity(x) for x in xs]))(values)
     for found, wanted in zip(results, values, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@check
+def a_list_of_large_tensors_crosses():
+    @wf.function
+    def f(x):
+        items = on(1, lambda: wf.TensorArray(wf.float32, 3).write(2, x).write(0, x + 1))
+        return on(2, items.stack)
+
+    np.testing.assert_array_equal(f(wf.fill([5000], ME * 1.0))[:, -1], [2, 0, 1])
 
 
 @check
@@ -173,6 +185,23 @@ def ctrl_c_stops_even_an_endless_plan_on_another_task():
     with pytest.raises(wf.errors.CancelledError if ME else KeyboardInterrupt):
         endless(wf.constant(1.0))
     assert_still_works()
+
+
+@check
+def ctrl_c_at_any_moment_of_a_run_leaves_the_next_one_sound():
+    def interrupt(*_):
+        if joint_runs._Shared.is_running:
+            raise KeyboardInterrupt
+
+    f, x = wf.function(lambda x: spread.all_reduce([x + i for i in range(8)])), wf.ones([20_000])
+    f(x)
+    signal.signal(signal.SIGALRM, interrupt)
+    for delay in np.random.default_rng(ME).uniform(1e-5, 6e-4, 100):
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        with contextlib.suppress(KeyboardInterrupt, wf.errors.CancelledError):
+            f(x)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        assert np.all(f(x)[7] == 24)
 
 
 @check

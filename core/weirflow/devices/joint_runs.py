@@ -2,56 +2,46 @@
 
 Every task numbers its joint runs from 1. A message carries the number of its run, so one of an
 earlier run is dropped and one of a later run is kept, and the fingerprint of its graph. A task
-tells all the others when it starts, and when it is done or has failed. A run returns only when all
-are done, so an error anywhere is an error everywhere.
+tells all the others when it is done or has failed. A run returns only when all are done, so an
+error anywhere is an error everywhere. A task that has to wait says so, once, since otherwise tasks
+whose graphs differ might wait for each other and never learn of it.
 """
 
 from __future__ import annotations
 
 import contextlib
-import enum
+import functools
 import os
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from weirflow.devices.mpi import link
-from weirflow.devices.wire import Reader, Writer
+from weirflow.devices.wire import Message, pack
 from weirflow.ir import errors
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.tensor import Tensor
-from weirflow.runtime.values import EagerTensor
+from weirflow.runtime.values import EagerTensor, from_numpy
 
 _PATIENCE = "WEIRFLOW_MPI_TIMEOUT"
+_QUIET = 0.001  # Seconds for which a task waits before it says so.
+# What a message says. One of _VALUE with no value is a dead token. In one of _FAILED, the key is
+# the error's code, the path holds the task on which it began, and the value is its text.
+_VALUE, _WAITING, _DONE, _FAILED = range(4)
 Path = tuple[int, ...]
-
-
-class _Says(enum.IntEnum):
-    START, LIVE, DEAD, DONE, FAILED = range(5)
-
-
-class _Message(NamedTuple):
-    """For FAILED, `key` is the error's code, and `path` holds the task on which it began."""
-
-    peer: int
-    says: int
-    run: int
-    fingerprint: int
-    key: int
-    path: Path
-    rest: Reader
 
 
 class _Shared:
     lock = threading.RLock()  # One joint run at a time.
     is_running = False
     count = 0
-    early: list[_Message] = []  # noqa: RUF012 (Of runs that have not started here.)
 
 
-def _patience() -> float:
-    text = os.environ.get(_PATIENCE, "600")
+@functools.lru_cache(maxsize=1)
+def _seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
         if float(text) >= 0:
             return float(text) or float("inf")
@@ -61,40 +51,22 @@ def _patience() -> float:
 class _Run:
     """The transport of one run; `runtime.rendezvous` describes the methods that it must have."""
 
-    def __init__(self, fingerprint: int = 0, transfers: Sequence[Any] = ()) -> None:
-        _Shared.count += 1
-        self._number, self._fingerprint, self._transfers = _Shared.count, fingerprint, transfers
+    def __init__(self, number: int, fingerprint: int = 0, transfers: Sequence[Any] = ()) -> None:
+        self._number, self._fingerprint, self._transfers = number, fingerprint, transfers
         self._unclaimed: dict[tuple[int, Path], EagerTensor | None] = {}
         self._tickets: dict[tuple[int, Path], tuple[int, int]] = {}  # Each with its sender.
         self._arrived: list[tuple[int, EagerTensor | None]] = []
         self._busy = set(link.peers)  # Those that are not done.
         self._idle_since, self._culprit = 0.0, link.rank
+        self._has_waited, self.patience = False, float("inf")
 
-    def _header(self, says: _Says, key: int = 0, path: Path = ()) -> Writer:
-        writer = Writer()
-        writer.numbers(says, self._number, self._fingerprint, key, len(path))
-        writer.numbers(*path)
-        return writer
-
-    def _tell_all(self, writer: Writer) -> None:
-        message = writer.joined()
+    def _tell_all(self, says: int, key: int = 0, path: Path = (), value: Any = None) -> None:
+        parts = pack(self._number, says, self._fingerprint, key, path, value)
         for peer in link.peers:
-            link.send(peer, message)
-
-    def start(self) -> None:
-        self._tell_all(self._header(_Says.START))
-        self._patience = _patience()
-        early, _Shared.early = _Shared.early, []
-        _Shared.early += [message for message in early if message.run > self._number]
-        for message in early:
-            if message.run == self._number:
-                self._take(message)
+            link.send(peer, parts)
 
     def send(self, key: int, peer: int, path: Path, value: EagerTensor | None) -> None:
-        writer = self._header(_Says.DEAD if value is None else _Says.LIVE, key, path)
-        if value is not None:
-            writer.tensor(value)
-        link.send(peer, writer.joined())
+        link.send(peer, pack(self._number, _VALUE, self._fingerprint, key, path, value))
 
     def expect(self, key: int, peer: int, path: Path, ticket: int) -> None:
         if (key, path) in self._unclaimed:
@@ -112,21 +84,16 @@ class _Run:
 
     def check(self) -> None:
         """Take in what has come, and raise if the run cannot go on."""
-        for peer, data in link.receive():
-            reader, self._idle_since = Reader(data), 0.0
-            says, run, fingerprint, key, depth = reader.numbers(5)
-            message = _Message(peer, says, run, fingerprint, key, reader.numbers(depth), reader)
-            if run == self._number:
-                self._take(message)
-            elif run > self._number:
-                _Shared.early.append(message)
+        for message in link.receive(self._number):
+            self._idle_since = 0.0
+            self._take(message)
         if link.gone and (gone := link.gone & self._busy):
             raise errors.UnavailableError(f"Task {min(gone)} has exited, and this run needs it.")
 
-    def _take(self, message: _Message) -> None:
-        if message.says == _Says.FAILED:
+    def _take(self, message: Message) -> None:
+        if message.says == _FAILED:
             (self._culprit,), kind = message.path, errors.BY_CODE[message.key]
-            error = kind(message.rest.text().decode(errors="replace"))
+            error = kind(np.asarray(message.value).tobytes().decode())
             error.add_note(f"This happened on task {self._culprit}.")
             raise error
         if message.fingerprint != self._fingerprint:
@@ -135,38 +102,41 @@ class _Run:
                 f"Tasks {low} and {high} are running graphs that differ in structure.\nEvery task "
                 "must build the same graphs, and run them in the same order with the same fetches."
             )
-        if message.says == _Says.DONE:
+        if message.says == _DONE:
             self._busy.discard(message.peer)
-        elif message.says != _Says.START:
-            value = self._value_in(message) if message.says == _Says.LIVE else None
+        elif message.says == _VALUE:
+            if (value := message.value) is not None:
+                self._check_shape(value, self._transfers[message.key], message.peer)
             if (waiting := self._tickets.pop((message.key, message.path), None)) is None:
                 self._unclaimed[message.key, message.path] = value
             else:
                 self._arrived.append((waiting[0], value))
 
-    def _value_in(self, message: _Message) -> EagerTensor:
-        value, edge = message.rest.tensor(), self._transfers[message.key]
-        if not are_compatible(value.dims, edge.kind.dims):
+    def _check_shape(self, value: EagerTensor, edge: Any, sender: int) -> None:
+        if value.dims != edge.kind.dims and not are_compatible(value.dims, edge.kind.dims):
             raise errors.InvalidArgumentError(
-                f"{edge.label}: task {message.peer} sent shape {format_dims(value.dims)}, but "
-                f"task {link.rank} expects {format_dims(edge.kind.dims)}."
+                f"{edge.label}: task {sender} sent shape {format_dims(value.dims)}, but task "
+                f"{link.rank} expects {format_dims(edge.kind.dims)}.\nIf a size may differ "
+                "between tasks, give it as None in the input_signature or the placeholder."
             )
-        return value
 
     def _wait(self) -> None:
         now = time.monotonic()
         self._idle_since = self._idle_since or now
-        if now - self._idle_since > self._patience:
+        if not self._has_waited and now - self._idle_since > _QUIET:
+            self._has_waited = True
+            self._tell_all(_WAITING)
+        if now - self._idle_since > self.patience:
             awaited = {peer for _, peer in self._tickets.values()} or self._busy or {link.rank}
             raise errors.DeadlineExceededError(
-                f"Task {link.rank} has waited {self._patience:g} s for task {min(awaited)}.\n"
+                f"Task {link.rank} has waited {self.patience:g} s for task {min(awaited)}.\n"
                 f"Every task must make this run. If one needs longer, raise {_PATIENCE}."
             )
         link.pause(now - self._idle_since)
 
     def finish(self, deadline: float) -> None:
         """Wait until all are done, and have what was sent to them."""
-        self._tell_all(self._header(_Says.DONE))
+        self._tell_all(_DONE)
         self.check()
         while self._busy or link.is_sending:
             if time.monotonic() > deadline:
@@ -184,10 +154,9 @@ class _Run:
         else:
             code, text = errors.UnknownError.error_code, f"{type(error).__name__}: {error}"
         if isinstance(error, errors.DeadlineExceededError):
-            link.suspects |= self._busy - link.gone - {self._culprit}
-        writer = self._header(_Says.FAILED, code, (self._culprit,))
-        writer.text(text.encode(errors="replace"))
-        self._tell_all(writer)
+            link.suspects.update(self._busy - link.gone - {self._culprit})
+        encoded = np.frombuffer(text.encode(errors="replace"), np.uint8)
+        self._tell_all(_FAILED, code, (self._culprit,), from_numpy(encoded))
 
 
 class JointExecutor:
@@ -203,10 +172,10 @@ class JointExecutor:
                 raise errors.FailedPreconditionError(
                     "A run that spans tasks cannot be started from a callback of another."
                 )
-            run = _Run(self._fingerprint, self._transfers)
-            try:
-                _Shared.is_running = True
-                run.start()
+            run = _Run(_Shared.count + 1, self._fingerprint, self._transfers)
+            try:  # Counted in here, so that Ctrl-C leaves no counted run that the others wait for.
+                _Shared.count, _Shared.is_running = _Shared.count + 1, True
+                run.patience = _seconds(os.environ.get(_PATIENCE, "600"))
                 results = self._executor(inputs, timeout, run)
                 run.finish(deadline)
             except BaseException as error:
@@ -226,5 +195,6 @@ def preparing() -> Any:
             yield
         except BaseException as error:
             if _Shared.count == count and not _Shared.is_running:
-                _Run().fail(error)
+                _Shared.count += 1
+                _Run(_Shared.count).fail(error)
             raise
