@@ -191,3 +191,14 @@ wf.saved_model.save(wf.function(lambda x: twice(x), [wf.TensorSpec([])]), "model
     subprocess.run([sys.executable, "-c", "import doubling"], check=True)
     with pytest.raises(wf.errors.NotFoundError, match=r"SavedTwice \(from doubling\)"):
         wf.saved_model.load("model")
+
+
+def test_saving_a_function_with_no_trace_is_warned_of(tmp_path):
+    class Idle(wf.Module):
+        @wf.function
+        def __call__(self, x):
+            return x
+
+    with pytest.warns(RuntimeWarning, match="cannot run `__call__`") as caught:
+        wf.saved_model.save(Idle(), tmp_path)
+    assert caught[0].filename == __file__

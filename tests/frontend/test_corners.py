@@ -185,3 +185,57 @@ def test_what_is_missing_says_what_to_use():
         wf.experimental.numpy.outer([1], [1])
     with pytest.raises(NotImplementedError, match="custom_gradient"):
         wf.Graph().gradient_override_map({"Sign": "Identity"})
+
+
+@pytest.mark.parametrize("number", [float, np.float32])
+def test_the_sign_of_a_zero_attribute_is_kept(number):
+    def leak(alpha):
+        return wf.raw_ops.LeakyRelu(wf.constant([-1.0]), alpha=number(alpha))
+
+    for run in (leak, wf.function(leak)):
+        assert [np.signbit(run(alpha))[0] for alpha in (0.0, -0.0, 0.0)] == [True, False, True]
+
+
+def test_branches_may_give_slices_and_tensors():
+    def slices(x, dtype=wf.int32):
+        return wf.IndexedSlices(x[:1], wf.constant([1], dtype), wf.shape(x))
+
+    @wf.function
+    def choose(pred, x):
+        if pred:
+            y, z = slices(x), x
+        else:
+            y, z = x, slices(x)
+        pair = wf.cond(pred, lambda: {"a": slices(x), "b": x}, lambda: {"a": x, "b": slices(x)})
+        wide = wf.cond(pred, lambda: slices(x), lambda: slices(x, wf.int64))
+        assert isinstance(wf.cond(pred, lambda: slices(x), lambda: slices(x)), wf.IndexedSlices)
+        return wf.stack([y, z, pair["a"], pair["b"], wide])
+
+    x, sparse, full = wf.constant([3, 4]), [0, 3], [3, 4]
+    assert choose(wf.constant(True), x).numpy().tolist() == [sparse, full, sparse, full, sparse]
+    assert choose(wf.constant(False), x).numpy().tolist() == [full, sparse, full, sparse, sparse]
+
+
+def test_a_loop_that_is_traced_again_keeps_its_names():
+    def grow(x):
+        count = 0
+        while wf.size(x) < 9:
+            with wf.name_scope("step"):
+                x, count = wf.concat([x, x], 0, name="double"), count + 1
+        return wf.concat([x, x], 0, name="step/double"), count
+
+    graph = wf.function(grow).get_concrete_function(wf.ones([1])).graph
+    names = [node.name for node in graph.walk()]
+    assert sorted(name for name in names if "double" in name) == ["step/double", "step/double_1"]
+    assert len(set(names)) == len(names)
+
+
+def test_einsum_names_the_line_of_a_size_mismatch():
+    def multiply(x):
+        return wf.einsum("ij,jk->ik", x, x)
+
+    place = rf"Einsum at test_corners.py:{multiply.__code__.co_firstlineno + 1}: .* sizes 3 and 2"
+    for run in (multiply, wf.function(multiply)):
+        with pytest.raises(wf.errors.InvalidArgumentError, match=place) as caught:
+            run(wf.ones([2, 3]))
+        assert isinstance(caught.value, ValueError)

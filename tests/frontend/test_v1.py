@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,28 @@ def test_each_namespace_has_all_of_its_twin():
     for name in dir(wf):
         if type(twin := getattr(wf, name, None)) is type(wf):
             assert set(dir(twin)) <= set(dir(getattr(tf, name))), name
+
+
+def test_dimensions_do_arithmetic_with_unknown_sizes():
+    three, unknown = tf.TensorShape([tf.Dimension(3), tf.Dimension(None)]).dims
+    assert isinstance(three, tf.Dimension) and isinstance(unknown, tf.Dimension)
+    sizes = [three + 2, 7 // three, 7 % three, three * unknown, 1 - unknown, unknown.merge_with(4)]
+    assert [size.value for size in sizes] == [5, 2, 1, None, None, 4]
+    assert (three == 3, three < unknown, unknown == unknown, unknown != 3) == (True, *[None] * 3)
+    assert (three / 2, three - 4) == (1.5, -1)
+    assert tf.zeros([three]).shape == [3] and tf.constant(three).dtype == tf.int32
+    assert [size.value for size in copy.deepcopy([three, unknown])] == [3, None]
+    for refused in (lambda: tf.Dimension(-1), lambda: three.merge_with(4)):
+        with pytest.raises(ValueError, match=r"negative|incompatible"):
+            refused()
+
+
+def test_a_node_def_is_the_nodes_entry_in_the_graph_def():
+    with tf.Graph().as_default() as graph:
+        first, second = tf.split(tf.placeholder(tf.float32, [4, 2]), 2)
+        with tf.device("/cpu:0"), tf.control_dependencies([tf.no_op()]):
+            product = tf.matmul(first, second, transpose_a=True)
+        assert [node.node_def for node in graph.get_operations()] == list(graph.as_graph_def().node)
+        assert product.op.node_def.attr["transpose_a"].b
+        loop = tf.while_loop(lambda x: x[0, 0] < 9, lambda x: x + second, [first])
+        assert loop.op.node_def.op == "While"

@@ -147,3 +147,41 @@ def test_gradient_of_a_write_at_an_index_of_unknown_rank():
 
     assert slope(0, wf.ones([3])).numpy().tolist() == [1, 1, 1]
     assert slope(1, wf.ones([3])).numpy().tolist() == [0, 0, 0]
+
+
+def test_an_eager_write_that_is_not_kept_changes_the_array():
+    array = wf.TensorArray(wf.int32, 3)
+    array.unstack([1, 2, 3])
+    array.write(0, 4)
+    stale = array.write(2, 9)
+    array.scatter([1], [5]).mark_used()
+    stale.mark_used()
+    assert array.stack().numpy().tolist() == [4, 5, 3]
+    array = wf.TensorArray(wf.int32, 3)
+    array.split([1, 2, 3], [1, 1, 1])
+    assert array.stack().numpy().tolist() == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize("autograph", [False, True])
+def test_a_traced_write_that_is_not_kept_is_warned_of(autograph):
+    def lose(x):
+        array = wf.TensorArray(x.dtype, 1, element_shape=[])
+        array.write(0, x).mark_used()
+        array.write(0, x)
+        return -array.stack() if autograph and x < 0 else array.stack()
+
+    with pytest.warns(RuntimeWarning, match="is lost") as caught:
+        assert wf.function(lose, autograph=autograph)(wf.constant(1)).numpy().tolist() == [0]
+    line = lose.__code__.co_firstlineno + 3
+    assert {(warning.filename, warning.lineno) for warning in caught} == {(__file__, line)}
+
+
+def test_a_row_that_is_overwritten_has_no_derivative(run):
+    def derivatives(indices, x):
+        def scatter(x):
+            return wf.TensorArray(x.dtype, 2).scatter(indices, x).stack()
+
+        return wf.grad(lambda x: wf.reduce_sum(scatter(x) ** 2))(x), wf.jvp(scatter, [x], [x])[1]
+
+    found = run(derivatives, [1, 0, 1], [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+    assert found == ([[0, 0], [6, 8], [10, 12]], [[3, 4], [5, 6]])

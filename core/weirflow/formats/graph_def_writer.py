@@ -43,6 +43,16 @@ def as_graph_def(graph: Graph, add_shapes: bool = False) -> Any:
     return graph_def
 
 
+def as_node_def(node: Operation) -> Any:
+    """The node as its graph's GraphDef has it, without the helpers that some nodes need there."""
+    scratch = GraphDef()
+    writer = _Writer(scratch, scratch.node, Graph(), add_shapes=False)
+    for x in node.inputs:
+        writer.references[x] = writer._name(x.op) + (f":{x.value_index}" if x.value_index else "")
+    writer.add_nodes([node], keeps_order=False)
+    return scratch.node[-1]
+
+
 def _is_saved(items: SymbolicTensor) -> bool:
     """Whether this list holds what a loop saved, so that a gradient never reads past its end."""
     while items.op.type == "_ListTake":

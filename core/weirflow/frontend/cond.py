@@ -19,6 +19,7 @@ from weirflow.ir.specs import Kind, common_kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
+from weirflow.transforms.cotangents import IndexedSlices, dense
 
 
 def trace_branch(function: Callable[[], Any], graph: Graph | None = None) -> tuple[Graph, Any]:
@@ -112,11 +113,28 @@ def as_predicate(value: Any, what: str) -> Tensor:
     return tensor if tensor.dims == () else ops.Reshape(tensor, [])
 
 
-def _flat_results(function: Callable[[], Any]) -> tuple[Any, list[Any]]:
-    """A branch's result, and its leaves, with variables read while still in the branch."""
-    result = function()
-    leaves = nest.flatten(result, expand_composites=True)
-    return result, [_leaf(leaf) for leaf in leaves]
+def _flat_result(graph: Graph, result: Any) -> list[Any]:
+    """The leaves of a branch's result, with variables read while still in the branch."""
+    with graph.as_default():
+        return [_leaf(leaf) for leaf in nest.flatten(result, expand_composites=True)]
+
+
+def _in_one_form(graphs: Sequence[Graph], results: Sequence[Any]) -> list[Any]:
+    """The branches' results, with `IndexedSlices` made dense where another branch's differ."""
+
+    def form(leaf: Any) -> Any:
+        return isinstance(leaf, IndexedSlices) and [x.dtype for x in leaf._decompose()[1]]
+
+    rows = [nest.flatten(result) for result in results]
+    differs = [
+        any(form(x) != form(column[0]) for x in column) for column in zip(*rows, strict=False)
+    ]
+    if not any(differs) or any(len(row) != len(differs) for row in rows):
+        return list(results)
+    for graph, row in zip(graphs, rows, strict=True):
+        with graph.as_default():
+            row[:] = [dense(x) if is_odd else x for x, is_odd in zip(row, differs, strict=True)]
+    return list(map(nest.pack_sequence_as, results, rows))
 
 
 def _leaf(leaf: Any) -> Any:
@@ -128,8 +146,8 @@ def _leaf(leaf: Any) -> Any:
 
 def _select(selector: Tensor, functions: Sequence[Callable[[], Any]], name: str, what: str) -> Any:
     """Trace every function, and give the selected one's result with its structure."""
-    traced = [trace_branch(functools.partial(_flat_results, function)) for function in functions]
-    graphs, structures = [graph for graph, _ in traced], [result[0] for _, result in traced]
+    graphs, returned = zip(*[trace_branch(function) for function in functions], strict=True)
+    structures = _in_one_form(graphs, returned)
     for other in structures[:-1]:
         try:
             nest.assert_same_structure(structures[-1], other, expand_composites=True)
@@ -138,7 +156,7 @@ def _select(selector: Tensor, functions: Sequence[Callable[[], Any]], name: str,
                 f"{what}{at(user_line())}: the branches must return the same structure.\n{error}"
             ) from None
     paths = [path for path, _ in nest.flatten_with_paths(structures[-1], expand_composites=True)]
-    columns = list(zip(*[result[1] for _, result in traced], strict=True))
+    columns = list(zip(*map(_flat_result, graphs, structures), strict=True))
     outputs: list[list[Tensor]] = [[] for _ in graphs]
     kept = [i for i, column in enumerate(columns) if any(leaf is not None for leaf in column)]
     for i in kept:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
@@ -128,6 +129,20 @@ class Graph(ir.Graph):
             counts[unique] = 1
         return unique
 
+    def _name_mark(self) -> int:
+        return len(self.root._name_counts)
+
+    def _discard(self, mark: int) -> None:
+        """Free the names that this nested graph has taken since the mark, for another trace."""
+        counts, by_name = self.root._name_counts, self.root._by_name
+        for name in list(itertools.islice(reversed(counts), len(counts) - mark)):
+            if name not in by_name or by_name[name].graph.can_see(self):
+                del counts[name]
+                by_name.pop(name, None)
+                stem, _, number = name.rpartition("_")
+                if stem in counts and number.isdecimal():
+                    counts[stem] = max(1, min(counts[stem], int(number)))
+
     # What new nodes inherit
 
     @contextlib.contextmanager
@@ -244,6 +259,11 @@ class Graph(ir.Graph):
         from weirflow.formats.graph_def_writer import as_graph_def
 
         return as_graph_def(self, add_shapes=add_shapes)
+
+    def _node_def(self, node: Operation) -> Any:
+        from weirflow.formats.graph_def_writer import as_node_def
+
+        return as_node_def(node)
 
     @property
     def version(self) -> int:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import copy
+import sys
+import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from weirflow.frontend.conversion import convert_to_tensor
+from weirflow.frontend.dropped_results import drops_result
 from weirflow.frontend.scopes import executing_eagerly
 from weirflow.intrinsics.lists import shape_argument
 from weirflow.ir import dtypes
@@ -52,6 +56,9 @@ class _Writes:
 class TensorArray:
     """A list of tensors of one dtype. It is a value: each write returns a new array, in O(1).
 
+    Keep what a write returns. One that is a statement by itself changes this array when eager, as
+    in TensorFlow; in a graph it is lost, with a warning.
+
     Elements that were never written read as zeros. Reading never clears an element, whatever
     `clear_after_read` says. Unless `infer_shape` is off, all elements have one shape.
     """
@@ -82,6 +89,11 @@ class TensorArray:
         # Eagerly, an op would copy the list, so writes wait here until the whole is needed.
         self._writes: _Writes | None = None
         self._size, self._written_dims = 0, self._declared
+        self._source: weakref.ref[TensorArray] | None = None  # What an eager write made it from.
+        self._changes = 0  # How many writes have been made in place.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}
 
     def _decompose(self) -> tuple[Any, tuple[Tensor, ...]]:
         return _Options(self), (self.flow,)
@@ -129,6 +141,17 @@ class TensorArray:
         array._list, array._writes = flow, None
         return array
 
+    def _delivered(self, written: TensorArray) -> TensorArray:
+        """What a writing method returns, unless its caller would lose it."""
+        is_eager = executing_eagerly()
+        written._source = weakref.ref(self) if is_eager else None
+        if drops_result(sys._getframe(2)):
+            written.mark_used()
+            if not is_eager:
+                message = "This write to a TensorArray is lost. Keep it: array = array.write(...)."
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return written
+
     def _element(self, value: Any, is_rows: bool = False) -> Tensor:
         """A value to write, checked against the shape of the elements."""
         value = convert_to_tensor(value, self._dtype)
@@ -152,15 +175,14 @@ class TensorArray:
         return ops.TensorListLength(self._list, name=name)
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
-        """The array with this element. Use the result: this array stays as it is."""
+        """The array with this element."""
         index, value = _int32(index), self._element(value)
         if executing_eagerly():
-            return self._written_eagerly(index.__index__(), value)
-        return self._with_list(
-            ops.TensorListSetItem(
-                self.flow, index, value, resize_if_index_out_of_bounds=self._dynamic_size, name=name
-            )
+            return self._delivered(self._written_eagerly(index.__index__(), value))
+        flow = ops.TensorListSetItem(
+            self.flow, index, value, resize_if_index_out_of_bounds=self._dynamic_size, name=name
         )
+        return self._delivered(self._with_list(flow))
 
     def _written_eagerly(self, index: int, value: Tensor) -> TensorArray:
         size = self._size if self._writes else int(self.size())  # type: ignore[call-overload]
@@ -211,20 +233,19 @@ class TensorArray:
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:
         """The array whose elements are this tensor's rows."""
         value = self._element(value, is_rows=True)
-        return self._with_list(ops.TensorListFromTensor(value, -1, name=name))
+        return self._delivered(self._with_list(ops.TensorListFromTensor(value, -1, name=name)))
 
     def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
         """The array with this tensor's rows at these indices."""
         value = self._element(value, is_rows=True)
-        return self._with_list(
-            ops._ListWrite(self.flow, _int32(indices), value, grow=self._dynamic_size, name=name)
-        )
+        flow = ops._ListWrite(self.flow, _int32(indices), value, grow=self._dynamic_size, name=name)
+        return self._delivered(self._with_list(flow))
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
         """The array whose elements are pieces of this tensor, with these numbers of rows."""
         lengths = ops.Cast(convert_to_tensor(lengths, dtype_hint=dtypes.int64), DstT=dtypes.int64)
         value = convert_to_tensor(value, self._dtype)
-        return self._with_list(ops.TensorListSplit(value, -1, lengths, name=name))
+        return self._delivered(self._with_list(ops.TensorListSplit(value, -1, lengths, name=name)))
 
     def identity(self) -> TensorArray:
         return self._with_list(ops.Identity(self.flow))
@@ -234,7 +255,10 @@ class TensorArray:
         return ops.NoOp(name=name)
 
     def mark_used(self) -> None:
-        """Nothing: dropping the result of a write is not warned about."""
+        """Drop the result of a write on purpose. When eager, the array that was written changes."""
+        source = self._source and self._source()
+        if source and source._changes == self._changes:
+            vars(source).update(vars(self), _source=source._source, _changes=self._changes + 1)
 
     def __repr__(self) -> str:
         return f"<wf.TensorArray dtype={self._dtype.name} element_shape={self.element_shape}>"

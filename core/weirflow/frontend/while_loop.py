@@ -54,16 +54,21 @@ def add_while(
     state = [outer.take(tensor) for tensor in state]
     kinds = checker.starting_kinds(state)
     while True:
-        body_graph = new_body(outer)
-        with body_graph.as_default():
-            results = body(*_parameters(body_graph, kinds))
-            body_graph.finish(checker.check(results, "leaves the body"))
+        body_graph, mark = new_body(outer), outer._name_mark()
+        try:
+            with body_graph.as_default():
+                results = body(*_parameters(body_graph, kinds))
+                body_graph.finish(checker.check(results, "leaves the body"))
+        except Exception:  # AutoGraph may try again.
+            body_graph._discard(mark)
+            raise
         wider = [
             common_kind(kind, y._kind) for kind, y in zip(kinds, body_graph.outputs, strict=True)
         ]
         is_settled, kinds = all(map(_trace_holds, kinds, wider)), wider
         if is_settled:
             break
+        body_graph._discard(mark)
     for parameter, kind in zip(body_graph.inputs[1:], kinds, strict=True):
         parameter._element = kind.element
     for parameter, result in zip(body_graph.inputs[1:], body_graph.outputs, strict=True):

@@ -14,6 +14,7 @@ import numpy as np
 from weirflow.frontend.static_values import constant_value, partial_value
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import INDICES, DType
+from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.shapes import Dims, as_dims, dims_of_rank, merge_dims
 from weirflow.ir.specs import Kind, common_kind
 from weirflow.ir.tensor import Tensor
@@ -186,9 +187,26 @@ def list_set_item(node: Node) -> Kind:
     return _written(node, node.attrs["resize_if_index_out_of_bounds"])
 
 
+def _may_repeat(indices: Tensor) -> bool:
+    if indices.dims in ((), (1,)):
+        return False
+    if (known := constant_value(indices)) is not None:
+        return len(np.unique(known)) < known.size
+    return not (isinstance(indices, SymbolicTensor) and indices.op.type == "Range")
+
+
+def _is_last_of_its_index(indices: Tensor) -> Tensor:
+    """For each row of a write, whether it stays in the list: no later row has its index."""
+    rows = ops.Reshape(ops.Range(0, ops.Size(indices), 1), shape_of(indices))
+    kept = list_write(list_zeros(), indices, rows, grow=True)
+    return ops.Equal(list_take(kept, indices, shape_argument(()), element_dtype=rows.dtype), rows)
+
+
 def _write_gradient(node: Node, gradient: Tensor) -> list[Tensor | None]:
     _, indices, values = node.inputs
     of_values = gradient_at(gradient, indices, values) if node.needs(2) else None
+    if of_values is not None and values.dtype is not dtypes.variant and _may_repeat(indices):
+        of_values = ops.Select(_is_last_of_its_index(indices), of_values, ops.ZerosLike(of_values))
     return [list_erase(gradient, indices) if node.needs(0) else None, None, of_values]
 
 

@@ -157,6 +157,11 @@ class Operation:
         value = self.attrs[name]
         return list(value) if isinstance(value, tuple) else value
 
+    @property
+    def node_def(self) -> Any:
+        """A copy of the node as a NodeDef message."""
+        return self.graph._node_def(self)
+
     def values(self) -> tuple[SymbolicTensor, ...]:
         return tuple(self.outputs)
 
@@ -229,6 +234,9 @@ class Graph:
         if self.parent is not None:
             return self.parent._reach(tensor)
         raise InaccessibleTensorError(out_of_scope(tensor))
+
+    def _node_def(self, node: Operation) -> Any:
+        raise NotImplementedError("Only the graphs that programs build can be written.")
 
     def walk(self) -> Iterator[Operation]:
         """Every node, those of nested graphs too."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeGuard, overload
+
+from weirflow.ir.dimensions import Dimension, size_of
 
 MAX_RANK = 32
 
@@ -23,7 +24,7 @@ def as_dims(shape: Any) -> Dims:
         sizes = iter(shape)
     except TypeError:
         sizes = iter((shape,))
-    dims = tuple([size if size is None else operator.index(size) for size in sizes])
+    dims = tuple([size if type(size) is int else size_of(size) for size in sizes])
     for size in dims:
         if size is not None and size < 0:
             raise ValueError(f"Sizes cannot be negative, but the shape is {list(dims)}.")
@@ -108,21 +109,6 @@ def normalize_axis(axis: int, rank: int) -> int:
     return int(axis) % rank
 
 
-class Dimension(int):
-    """A known size in `TensorShape.dims`, for programs that ask for its `value`."""
-
-    @property
-    def value(self) -> int:
-        return int(self)
-
-
-class _UnknownDimension:
-    value = None
-
-    def __repr__(self) -> str:
-        return "Dimension(None)"
-
-
 class TensorShape:
     """A tensor's shape as far as it is known before running."""
 
@@ -141,7 +127,7 @@ class TensorShape:
     def dims(self) -> list[Any] | None:
         if self._dims is None:
             return None
-        return [_UnknownDimension() if size is None else Dimension(size) for size in self._dims]
+        return [Dimension(size) for size in self._dims]
 
     def as_list(self) -> list[Any]:
         return list(self)

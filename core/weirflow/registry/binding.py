@@ -33,7 +33,8 @@ def _remembered(make: Callable[[Op, Attrs], Made]) -> Callable[[Op, Attrs], Made
     def find(op: Op, attrs: Attrs) -> Made:
         if not op.signature.has_plain_attrs:
             return make(op, attrs)
-        key = (make, *attrs.items())
+        # 0.0 and -0.0 are equal, so the key holds the text of floats too.
+        key = (make, *attrs.items(), *[repr(attrs[name]) for name in op.signature.float_attrs])
         if (made := op._bound.get(key)) is None:
             made = make(op, attrs)
             if len(op._bound) >= _MOST_CACHED:

@@ -133,6 +133,7 @@ class Signature:
         }
         self.has_one_output = len(self.outputs) == 1 and not self.outputs[0].is_list
         self.has_plain_attrs = all(x.kind not in ("object", "tensor") for x in self.attrs.values())
+        self.float_attrs = [name for name, x in self.attrs.items() if x.kind == "float"]
         used = {name for out in self.outputs for name in (out.type_attr, out.length_attr) if name}
         if unknown := (used | set(self.types)) - set(self.attrs) - set(self.inferred):
             raise ValueError(f"{self.text!r} does not declare the attributes {sorted(unknown)}.")

@@ -186,12 +186,16 @@ cdef inline bint is_variable(object value):
     return isinstance(value, Operand) and not isinstance(value, TensorBase)
 
 
+cdef object as_key(object value):
+    if type(value) is list or type(value) is tuple:
+        return tuple([as_key(item) for item in value])
+    if (isinstance(value, float) or isinstance(value, cnp.floating)) and not value:
+        return float, repr(value)  # 0.0 and -0.0 are equal, and are different attributes.
+    return value
+
+
 cdef object frozen(dict kwargs):
-    return tuple([
-        (name, tuple(value) if type(value) is list else value)
-        for name, value in kwargs.items()
-        if name != "name"
-    ])
+    return tuple([(name, as_key(value)) for name, value in kwargs.items() if name != "name"])
 
 
 cdef class Dispatcher:

@@ -217,7 +217,12 @@ def einsum(
     """
     if optimize not in ("greedy", "optimal", "branch-2", "branch-all", "auto"):
         raise ValueError(f"`optimize` must name a strategy such as 'greedy', but is {optimize!r}.")
-    return named(_evaluate(equation, convert_together(*inputs)), name)
+    tensors = convert_together(*inputs)
+    try:
+        Equation.parse(equation, len(tensors)).output_dims([x.dims for x in tensors])
+    except ValueError:  # The op reports it, with the user's line.
+        return einsum_op(list(tensors), equation=equation, name=name)
+    return named(_evaluate(equation, tensors), name)
 
 
 def _paired_axes(axes: Any) -> tuple[Any, Any]:

@@ -97,6 +97,7 @@ from weirflow.frontend.v1.variable_scopes import variable_scope as variable_scop
 from weirflow.frontend.while_loop import while_loop_v1 as _while_loop_
 from weirflow.intrinsics.basic import placeholder as placeholder
 from weirflow.intrinsics.basic import placeholder_with_default as placeholder_with_default
+from weirflow.ir.dimensions import Dimension as Dimension
 from weirflow.ir.errors import OpError as OpError
 from weirflow.transforms.jacobians import hessians_v1 as _hessians_
 from weirflow.transforms.tape import gradients_v1 as _gradients_

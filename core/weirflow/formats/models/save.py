@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -254,6 +255,17 @@ def _signatures(root: Any, given: Any) -> Mapping[str, Any]:
     return signatures
 
 
+def _warn_of_untraced(found: list[Found]) -> None:
+    functions = [x for x in found if isinstance(x.value, Function) and not _traces(x.value)]
+    if names := ", ".join(f"`{x.path or x.value.name}`" for x in functions):
+        warnings.warn(
+            f"The saved model cannot run {names}, of which there is no trace. Before saving, call "
+            "each function or give it an input_signature.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
 def save(
     obj: Any, export_dir: str | os.PathLike[str], signatures: Any = None, options: Any = None
 ) -> None:
@@ -277,7 +289,9 @@ def save(
         for function in [*[x.value for x in objects()], *map(_unbound, chosen.values())]:
             if isinstance(function, Function):
                 _traces(function)  # Tracing may make variables, so it comes before the search.
-        writer = _Writer(objects())
+        found = objects()
+        _warn_of_untraced(found)
+        writer = _Writer(found)
         description = json.dumps(writer.model(chosen), separators=(",", ":")).encode()
     make_folder(folder)
     for name, source in writer.assets.items():

@@ -30,6 +30,7 @@ from weirflow.ir.shapes import as_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
+from weirflow.transforms.cotangents import IndexedSlices
 
 
 class Form:
@@ -271,6 +272,8 @@ class Widener:
                 parts = [self.widen(part, child, label) for part, child in pairs]
                 broken = next((part for part in parts if isinstance(part, Broken)), None)
                 return broken or (form if parts == form.parts else Nested(form.example, parts))
+            case Nested() if isinstance(form.example, IndexedSlices) and kind is not None:
+                return Carried(kind) if kind.dtype is form.example.dtype else None
             case Nested() if type(value) is type(form.example) is list:
                 common = lists.dtype_of(value + form.example)
                 return None if common is None else Lengthening(common)
