@@ -10,32 +10,27 @@ from typing import Any
 import numpy as np
 
 from weirflow.frontend.apply import BadValue
-from weirflow.frontend.cond import add_if
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.devices import current_device
 from weirflow.frontend.scopes import (
-    get_current_name_scope,
-    get_default_graph,
     init_scope,
     name_scope,
     unrecorded,
     working_in,
 )
+from weirflow.frontend.variable_creation import start_eagerly, start_in_graph
 from weirflow.frontend.variable_modes import VariableAggregation, VariableSynchronization
 from weirflow.intrinsics import variable_parts
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.origin import at, user_line
-from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, is_known, merge_dims
+from weirflow.ir.shapes import Dims, are_compatible, as_dims, common_dims, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Operand, Tensor
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
 from weirflow.runtime.values import EagerTensor
-from weirflow.runtime.variables import new_handle
 from weirflow.transforms.cotangents import IndexedSlices
-
-GLOBAL_VARIABLES, TRAINABLE_VARIABLES = "variables", "trainable_variables"
 
 
 def variable_of(handle: Tensor) -> Variable | None:
@@ -75,7 +70,9 @@ class Variable(Operand):
     a session's graph, `initializer` must be run first.
     """
 
+    name: str
     trainable: bool
+    initial_value: Tensor  # Only in a session's graph.
     handle: Tensor = _AwaitedHandle()  # type: ignore[assignment]
 
     def __init__(
@@ -120,51 +117,11 @@ class Variable(Operand):
             self._held = Kind(value.dtype, dims)
             graph = current().graph
             if graph is None or graph.outermost.building_function:
-                self._start_eagerly(value, name or "Variable")
+                start_eagerly(self, value, name or "Variable")
                 if restorations:
                     self._awaited = vars(self).pop("handle")
             else:
-                self._start_in_graph(value, name or "Variable")
-
-    def _start_eagerly(self, value: Tensor, name: str) -> None:
-        name = f"{get_current_name_scope()}/{name}".removeprefix("/")
-        self.name = f"{name}:0"
-        handle = new_handle(name, self._held)
-        handle._owner = weakref.ref(self)
-        self.handle = handle
-        if isinstance(value, SymbolicTensor):
-            from weirflow.frontend.tracing import evaluate_now
-
-            get_default_graph().root.created_variables.append(self)
-            if (known := evaluate_now(value)) is None:  # It depends on the first call's arguments.
-                assign = lambda: ops.AssignVariableOp(handle, value) and []  # noqa: E731
-                add_if(ops.VarIsInitializedOp(handle), [assign, list])
-                return
-            value = known
-        elif current().graph is not None:
-            get_default_graph().root.created_variables.append(self)
-        with working_in(None):
-            ops.AssignVariableOp(handle, value)
-
-    def _start_in_graph(self, value: Tensor, name: str) -> None:
-        graph = get_default_graph().outermost
-        if isinstance(value, SymbolicTensor) and value.graph is not graph:
-            from weirflow.frontend.tracing import lifted
-
-            get_default_graph().root.created_variables.append(self)
-            value = lifted(value, graph)
-        beside = graph._setting("_device", self._device)
-        with working_in(graph), graph.control_dependencies(None), beside:
-            shared = graph.unique_name(name, mark_as_used=False)
-            handle = ops.VarHandleOp(
-                dtype=self.dtype, shape=self.dims, shared_name=shared, name=name
-            )
-            self.handle, self.name, self.initial_value = handle, handle.name, value
-            graph._variables[handle] = self
-            self.initializer = ops.AssignVariableOp(handle, value, name=f"{shared}/Assign/")
-        graph.add_to_collection(GLOBAL_VARIABLES, self)
-        if self.trainable:
-            graph.add_to_collection(TRAINABLE_VARIABLES, self)
+                start_in_graph(self, value, name or "Variable")
 
     @classmethod
     def _of_nodes(
@@ -191,14 +148,17 @@ class Variable(Operand):
 
     @property
     def dtype(self) -> DType:
+        """That of its values."""
         return self._held.dtype
 
     @property
     def dims(self) -> Dims:
+        """The sizes that every value of it has, with None for those that may change."""
         return self._held.dims
 
     @property
     def device(self) -> str:
+        """The name of the device that holds it."""
         if self._device and isinstance(self.handle, EagerTensor):
             from weirflow.devices.names import merge
 
@@ -207,10 +167,12 @@ class Variable(Operand):
 
     @property
     def op(self) -> Operation:
+        """In a session's graph: its node, or that of the update which returned it."""
         return self._after[-1] if self._after else self.handle.op  # type: ignore[attr-defined]
 
     @property
     def graph(self) -> Any:
+        """The session's graph that it is in."""
         return self.handle.graph  # type: ignore[attr-defined]
 
     # Reading
@@ -244,10 +206,12 @@ class Variable(Operand):
         return self._snapshot
 
     def numpy(self) -> Any:
+        """A copy of its value as a NumPy array."""
         with unrecorded():
             return self.read_value().numpy()
 
     def eval(self, session: Any = None) -> Any:
+        """Its value in `session`, or in the default one."""
         return self._graph_element().eval(session=session)  # type: ignore[attr-defined]
 
     def initialized_value(self) -> Tensor:
@@ -255,15 +219,19 @@ class Variable(Operand):
         return self.read_value()
 
     def is_initialized(self, name: str | None = None) -> Tensor:
+        """Whether it has a value, as a tensor."""
         return ops.VarIsInitializedOp(self.handle, name=name)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        """These rows of its value."""
         return ops.GatherV2(self, indices, 0, name=name)
 
     def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
+        """`gather_nd` of its value."""
         return ops.GatherNd(self, indices, name=name)
 
     def set_shape(self, shape: Any) -> None:
+        """Add to what is known of its shape."""
         self._held = Kind(self.dtype, merge_dims(self.dims, as_dims(shape)))
 
     # Assigning. Each returns the variable, as it is after the assignment.
@@ -284,6 +252,7 @@ class Variable(Operand):
     def assign(
         self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
+        """Give it this value. Like every update, it returns the variable as it is afterwards."""
         value = self._own(value)
         if common_dims(value.dims, self.dims) != self.dims:
             if not are_compatible(value.dims, self.dims):
@@ -298,12 +267,14 @@ class Variable(Operand):
     def assign_add(
         self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
+        """Add to it, atomically."""
         delta = self._own(delta)
         return self._update(ops.AssignAddVariableOp, delta, name=name, read_value=read_value)
 
     def assign_sub(
         self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True
     ) -> Any:
+        """Subtract from it, atomically."""
         delta = self._own(delta)
         return self._update(ops.AssignSubVariableOp, delta, name=name, read_value=read_value)
 
@@ -324,7 +295,9 @@ class Variable(Operand):
         return self._update(variable_parts.scatter_rows, how, rows.indices, updates, name=name)
 
     def __getitem__(self, key: Any) -> Any:
-        return _assignable_slice(self, key)
+        from weirflow.frontend.variable_slices import assignable_slice
+
+        return assignable_slice(self, key)
 
     # As a Python value
 
@@ -403,31 +376,3 @@ def _add_scatter_methods(how: str) -> None:
 
 for _how in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
     _add_scatter_methods(_how)
-
-
-def _assign_at(variable: Variable, begin: Any, depth: int, value: Any, name: str | None) -> Any:
-    """`variable[i, j].assign(value)`, atomically and at the cost of that part alone."""
-    index, value, dims = convert_to_tensor(begin), variable._own(value), variable.dims or ()
-    shape = np.array(dims) if is_known(dims) else ops.Shape(variable)
-    if not is_known(value.dims) or value.dims != dims[depth:]:
-        value = ops.BroadcastTo(value, shape[depth:])
-    from_end = index + ops.Cast(shape[:depth], DstT=index.dtype)
-    return variable._scatter("Update", ops.SelectV2(index < 0, from_end, index), value, name)
-
-
-def _assignable_slice(variable: Variable, key: Any) -> Tensor:
-    """`variable[key]`: a tensor that also has `assign`."""
-    from weirflow.frontend.indexing import slice_arguments
-
-    def assign(value: Any, name: str | None = None) -> Any:
-        begin, end, strides, masks = slice_arguments(key)
-        rank, is_plain = variable.ndim, variable.dtype.name != "string"
-        depth = len(key) if isinstance(key, tuple) else 1
-        if rank and is_plain and masks == {"shrink_axis_mask": (1 << depth) - 1}:
-            return _assign_at(variable, begin, depth, value, name)
-        changed = ops.TensorStridedSliceUpdate(variable, begin, end, strides, value, **masks)
-        return variable.assign(changed, name=name)
-
-    part = variable.read_value()[key]
-    part.assign = assign  # type: ignore[attr-defined]
-    return part

@@ -17,7 +17,8 @@ from weirflow.formats.summary import missing_ops
 from weirflow.formats.tensor_files import reading
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.scopes import executing_eagerly, get_default_graph
-from weirflow.frontend.variables import GLOBAL_VARIABLES, TRAINABLE_VARIABLES, Variable
+from weirflow.frontend.variable_creation import GLOBAL_VARIABLES, TRAINABLE_VARIABLES
+from weirflow.frontend.variables import Variable
 from weirflow.ir import dtypes
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.training.saver import Saver

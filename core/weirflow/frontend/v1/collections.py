@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import weirflow as wf
-from weirflow.frontend import variables
+from weirflow.frontend import variable_creation
 from weirflow.frontend.scopes import get_default_graph
 from weirflow.frontend.variables import Variable
 
@@ -14,8 +14,8 @@ from weirflow.frontend.variables import Variable
 class GraphKeys:
     """The names of the usual collections."""
 
-    GLOBAL_VARIABLES = VARIABLES = variables.GLOBAL_VARIABLES
-    TRAINABLE_VARIABLES = variables.TRAINABLE_VARIABLES
+    GLOBAL_VARIABLES = VARIABLES = variable_creation.GLOBAL_VARIABLES
+    TRAINABLE_VARIABLES = variable_creation.TRAINABLE_VARIABLES
     LOCAL_VARIABLES = "local_variables"
     METRIC_VARIABLES = "metric_variables"
     MODEL_VARIABLES = "model_variables"
