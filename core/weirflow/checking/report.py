@@ -28,14 +28,17 @@ class Report:
 
     @property
     def passed(self) -> list[str]:
+        """The names of the checks that passed."""
         return self._having("passed")
 
     @property
     def failed(self) -> list[str]:
+        """The names of the checks that failed."""
         return self._having("failed")
 
     @property
     def skipped(self) -> list[str]:
+        """The names of the checks that were skipped."""
         return self._having("skipped")
 
     def __str__(self) -> str:

@@ -49,6 +49,7 @@ class GFile:
             self._file: IO[Any] = builtins.open(name, mode, **text)  # noqa: SIM115
 
     def read(self, n: int = -1) -> Any:
+        """The next `n` bytes or characters; all the rest by default."""
         return self._file.read(n)
 
     def write(self, file_content: str | bytes) -> None:
@@ -58,6 +59,7 @@ class GFile:
             getattr(self._file, "buffer", self._file).write(data)
 
     def size(self) -> int:
+        """The file's length in bytes."""
         self._file.flush()
         return os.fstat(self._file.fileno()).st_size
 

@@ -48,7 +48,7 @@ def add_schema(name: str, text: str, uses: Sequence[str] = ()) -> None:
 def message_class(name: str, module: str) -> Any:
     """The class of a message. `module` must keep it under that name, for pickle to find."""
     found = message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
-    found.__module__ = module
+    found.__module__, found.__doc__ = module, f"TensorFlow's protobuf message `{name}`."
     return found
 
 

@@ -23,6 +23,7 @@ def set_intra_op_parallelism_threads(num_threads: int) -> None:
 
 
 def get_intra_op_parallelism_threads() -> int:
+    """The count that was set, or 0 for the default."""
     return _counts["intra"]
 
 
@@ -32,4 +33,5 @@ def set_inter_op_parallelism_threads(num_threads: int) -> None:
 
 
 def get_inter_op_parallelism_threads() -> int:
+    """The count that was set, or 0."""
     return _counts["inter"]

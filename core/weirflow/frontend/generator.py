@@ -80,6 +80,7 @@ class Generator(wf.Module):
 
     @classmethod
     def from_state(cls, state: Any, alg: Any) -> Generator:
+        """A generator with this state."""
         return cls(state=state, alg=alg)
 
     @classmethod
@@ -89,23 +90,29 @@ class Generator(wf.Module):
 
     @classmethod
     def from_non_deterministic_state(cls, alg: Any = None) -> Generator:
+        """A generator that the operating system seeds."""
         return cls(state=np.frombuffer(os.urandom(24), np.int64), alg=alg)
 
     @classmethod
     def from_key_counter(cls, key: Any, counter: Any, alg: Any) -> Generator:
+        """A generator with this key and counter."""
         return cls(state=_from_key_counter(key, counter), alg=alg)
 
     def reset(self, state: Any) -> None:
+        """Go on from this state."""
         self.state.assign(_as_state(state))
 
     def reset_from_seed(self, seed: Any) -> None:
+        """Start again, as `from_seed` would."""
         self.reset(create_rng_state(seed, None))
 
     def reset_from_key_counter(self, key: Any, counter: Any) -> None:
+        """Go on from this key and counter."""
         self.reset(_from_key_counter(key, counter))
 
     @property
     def algorithm(self) -> int:
+        """The number of `Algorithm.PHILOX`, which is the only one."""
         return Algorithm.PHILOX.value
 
     @property

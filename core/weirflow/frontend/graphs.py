@@ -172,6 +172,7 @@ class Graph(ir.Graph):
         return self._setting("_scope", scope or "")
 
     def get_name_scope(self) -> str:
+        """The current name scope, without its last slash."""
         return self._scope[:-1]
 
     def control_dependencies(self, control_inputs: Any) -> contextlib.AbstractContextManager[Any]:
@@ -201,6 +202,7 @@ class Graph(ir.Graph):
         return self._setting("_device", merge(self._device, device_name))
 
     def gradient_override_map(self, op_type_map: Any) -> NoReturn:
+        """Refused: use `custom_gradient`."""
         raise NotImplementedError(
             "Gradients cannot be swapped by op name. Wrap the op in wf.custom_gradient, or in "
             "wf.grad_pass_through to give it the gradient of Identity."
@@ -213,9 +215,11 @@ class Graph(ir.Graph):
     # Looking at it
 
     def get_operations(self) -> list[Operation]:
+        """Its nodes in the order made, without those inside branches and loops."""
         return list(self.nodes)
 
     def get_operation_by_name(self, name: str) -> Operation:
+        """The node of that name. Raises KeyError if there is none."""
         if ":" in name:
             raise ValueError(
                 f"{name!r} names a tensor, not a node. Leave out what follows the colon."
@@ -226,6 +230,7 @@ class Graph(ir.Graph):
         return node
 
     def get_tensor_by_name(self, name: str) -> SymbolicTensor:
+        """The tensor with a name such as `node:0`. Raises KeyError if there is none."""
         node_name, colon, index = name.rpartition(":")
         if not colon or not index.isdecimal():
             raise ValueError(f"{name!r} is not the name of a tensor, which looks like 'node:0'.")
@@ -267,6 +272,7 @@ class Graph(ir.Graph):
 
     @property
     def version(self) -> int:
+        """A number that grows as nodes are added."""
         return len(self.nodes)
 
     def finalize(self) -> None:
@@ -283,17 +289,21 @@ class Graph(ir.Graph):
         return graph
 
     def get_collection_ref(self, name: Any) -> list[Any]:
+        """A collection's own list, which may be changed in place."""
         return self.outermost._collections.setdefault(name, [])
 
     def add_to_collection(self, name: Any, value: Any) -> None:
+        """Append a value to the collection of that name."""
         self.get_collection_ref(name).append(value)
 
     def add_to_collections(self, names: Any, value: Any) -> None:
+        """Append a value to each of these collections."""
         for name in [names] if isinstance(names, str) else dict.fromkeys(names):
             self.add_to_collection(name, value)
 
     @property
     def collections(self) -> list[Any]:
+        """The names of its collections."""
         return self.get_all_collection_keys()
 
     def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
@@ -302,7 +312,9 @@ class Graph(ir.Graph):
         return [x for x in items if scope is None or re.match(scope, getattr(x, "name", ""))]
 
     def get_all_collection_keys(self) -> list[Any]:
+        """The names of its collections."""
         return list(self.outermost._collections)
 
     def clear_collection(self, name: Any) -> None:
+        """Remove the collection of that name."""
         self.outermost._collections.pop(name, None)

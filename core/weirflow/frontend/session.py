@@ -117,6 +117,7 @@ class Session:
 
     @property
     def graph_def(self) -> Any:
+        """Its graph as a GraphDef message."""
         return self.graph.as_graph_def()
 
     def list_devices(self) -> list[DeviceAttributes]:
@@ -190,11 +191,11 @@ def get_default_session() -> Session | None:
     return _defaults.sessions[-1] if _defaults.sessions else None
 
 
-def _evaluate(element: Any, feed_dict: Any = None, session: Session | None = None) -> Any:
+def _evaluate(self: Any, feed_dict: Any = None, session: Session | None = None) -> Any:
     """Run this in `session`, or in the default one."""
     if (session := session or get_default_session()) is None:
         raise ValueError("There is no default session. Use `with Session():`, or pass `session`.")
-    return session.run(element, feed_dict)
+    return session.run(self, feed_dict)
 
 
 SymbolicTensor.eval = Operation.run = _evaluate  # type: ignore[attr-defined]

@@ -112,14 +112,17 @@ class TensorArray:
 
     @property
     def dtype(self) -> DType:
+        """That of the elements."""
         return self._dtype
 
     @property
     def dynamic_size(self) -> bool:
+        """Whether a write past the end makes it grow."""
         return self._dynamic_size
 
     @property
     def element_shape(self) -> TensorShape:
+        """What is known of the shape of every element."""
         element = self._list._kind.element
         return TensorShape(merge_dims(self._written_dims, element and element.dims))
 
@@ -248,6 +251,7 @@ class TensorArray:
         return self._delivered(self._with_list(ops.TensorListSplit(value, -1, lengths, name=name)))
 
     def identity(self) -> TensorArray:
+        """The same array, after the enclosing control dependencies."""
         return self._with_list(ops.Identity(self.flow))
 
     def close(self, name: str | None = None) -> Any:

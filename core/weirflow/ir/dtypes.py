@@ -37,6 +37,7 @@ class DType:
 
     @property
     def base_dtype(self) -> DType:
+        """Itself, since there are no reference dtypes."""
         return self
 
     @property
@@ -46,10 +47,12 @@ class DType:
 
     @property
     def min(self) -> Any:
+        """The most negative finite value; 0 if it is unsigned."""
         return self._range().min
 
     @property
     def max(self) -> Any:
+        """The largest finite value."""
         return self._range().max
 
     @property
@@ -67,6 +70,7 @@ class DType:
         return np.iinfo(self.name) if self.is_integer else np.finfo(self.as_numpy_dtype)
 
     def is_compatible_with(self, other: Any) -> bool:
+        """Whether the other names this same dtype."""
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> bool:

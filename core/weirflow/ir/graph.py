@@ -61,14 +61,17 @@ class SymbolicTensor(Tensor):
 
     @property
     def name(self) -> str:
+        """Its node's name and its own index, as in `split:1`."""
         return f"{self.op.name}:{self.value_index}"
 
     @property
     def graph(self) -> Graph:
+        """The graph that its node is in."""
         return self.op.graph
 
     @property
     def device(self) -> str:
+        """The device that its node asks for."""
         return self.op.device
 
     def consumers(self) -> list[Operation]:
@@ -152,6 +155,7 @@ class Operation:
         self.outputs: list[SymbolicTensor] = []
 
     def get_attr(self, name: str) -> Any:
+        """The value of an attribute. Raises ValueError if there is none of that name."""
         if name not in self.attrs:
             raise ValueError(f"{self.name!r} has no attribute {name!r}.")
         value = self.attrs[name]
@@ -163,6 +167,7 @@ class Operation:
         return self.graph._node_def(self)
 
     def values(self) -> tuple[SymbolicTensor, ...]:
+        """Its outputs."""
         return tuple(self.outputs)
 
     def add_output(self, kind: Kind) -> SymbolicTensor:

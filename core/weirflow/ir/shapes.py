@@ -119,26 +119,32 @@ class TensorShape:
 
     @property
     def rank(self) -> int | None:
+        """The number of axes, or None if it is unknown."""
         return None if self._dims is None else len(self._dims)
 
     ndims = rank
 
     @property
     def dims(self) -> list[Any] | None:
+        """A `compat.v1.Dimension` for each axis, or None if the rank is unknown."""
         if self._dims is None:
             return None
         return [Dimension(size) for size in self._dims]
 
     def as_list(self) -> list[Any]:
+        """The sizes, with None for those unknown. The rank must be known."""
         return list(self)
 
     def num_elements(self) -> int | None:
+        """The product of the sizes, or None if one is unknown."""
         return element_count(self._dims)
 
     def is_fully_defined(self) -> bool:
+        """Whether the rank and every size are known."""
         return is_known(self._dims)
 
     def is_compatible_with(self, other: Any) -> bool:
+        """Whether some tensor could have both shapes."""
         return are_compatible(self._dims, as_dims(other))
 
     def is_subtype_of(self, other: Any) -> bool:
@@ -146,39 +152,49 @@ class TensorShape:
         return common_dims(self._dims, as_dims(other)) == as_dims(other)
 
     def merge_with(self, other: Any) -> TensorShape:
+        """All that the two say of one shape. Raises ValueError where they disagree."""
         return TensorShape(merge_dims(self._dims, as_dims(other)))
 
     def most_specific_compatible_shape(self, other: Any) -> TensorShape:
+        """What is known of a tensor that has either shape."""
         return TensorShape(common_dims(self._dims, as_dims(other)))
 
     def concatenate(self, other: Any) -> TensorShape:
+        """These axes, and then the other's."""
         more = as_dims(other)
         return TensorShape(None if self._dims is None or more is None else self._dims + more)
 
     def with_rank(self, rank: int) -> TensorShape:
+        """This shape with that rank. Raises ValueError if it has another."""
         return TensorShape(dims_of_rank(self._dims, rank, "The shape"))
 
     def with_rank_at_least(self, rank: int) -> TensorShape:
+        """This shape. Raises ValueError if its rank is lower."""
         if self._dims is not None and len(self._dims) < rank:
             raise ValueError(f"Shape {self} must have rank at least {rank}.")
         return self
 
     def with_rank_at_most(self, rank: int) -> TensorShape:
+        """This shape. Raises ValueError if its rank is higher."""
         if self._dims is not None and len(self._dims) > rank:
             raise ValueError(f"Shape {self} must have rank at most {rank}.")
         return self
 
     def assert_has_rank(self, rank: int) -> None:
+        """Raise ValueError if it has another rank."""
         self.with_rank(rank)
 
     def assert_same_rank(self, other: Any) -> None:
+        """Raise ValueError if both ranks are known and differ."""
         if (dims := as_dims(other)) is not None:
             self.with_rank(len(dims))
 
     def assert_is_compatible_with(self, other: Any) -> None:
+        """Raise ValueError unless some tensor could have both shapes."""
         self.merge_with(other)
 
     def assert_is_fully_defined(self) -> None:
+        """Raise ValueError if the rank or a size is unknown."""
         if not self.is_fully_defined():
             raise ValueError(f"Shape {self} is not fully defined.")
 

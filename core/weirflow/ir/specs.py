@@ -49,13 +49,16 @@ class TensorSpec:
 
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        """The spec of a tensor."""
         return cls(tensor.shape, tensor.dtype, name)
 
     @classmethod
     def from_spec(cls, spec: Any, name: str | None = None) -> TensorSpec:
+        """A spec with the shape and dtype of another."""
         return cls(spec.shape, spec.dtype, name or spec.name)
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether the dtypes are equal and the shapes compatible."""
         return self.dtype == spec_or_tensor.dtype and are_compatible(
             as_dims(self.shape), as_dims(spec_or_tensor.shape)
         )
@@ -65,6 +68,7 @@ class TensorSpec:
         return self.dtype == other.dtype and self.shape.is_subtype_of(other.shape)
 
     def most_specific_compatible_type(self, other: TensorSpec) -> TensorSpec:
+        """The narrowest spec that covers both. Their dtypes must be equal."""
         if self.dtype is not other.dtype:
             raise ValueError(f"{self} and {other} differ in dtype.")
         return TensorSpec(self.shape.most_specific_compatible_shape(other.shape), self.dtype)

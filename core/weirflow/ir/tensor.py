@@ -86,9 +86,11 @@ class Operand:
 
     @property
     def ndim(self) -> int | None:
+        """The rank, or None if it is unknown."""
         return None if self.dims is None else len(self.dims)
 
     def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
         return self.shape
 
     def ref(self) -> Reference:

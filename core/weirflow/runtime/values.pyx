@@ -136,6 +136,7 @@ class EagerTensor(Value, TensorBase):
 
     @property
     def device(self):
+        """The name of the device that holds it."""
         return "/job:localhost/replica:0/task:0/device:CPU:0"
 
     def set_shape(self, shape):

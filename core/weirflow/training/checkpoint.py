@@ -159,6 +159,7 @@ class CheckpointManager:
 
     @property
     def latest_checkpoint(self) -> str | None:
+        """The prefix of the newest checkpoint, or None."""
         return self._kept.paths[-1] if self._kept.paths else None
 
     def _step(self) -> int | None:

@@ -83,6 +83,7 @@ class CheckpointReader:
         return self._tensors[key]
 
     def has_tensor(self, tensor_str: str) -> bool:
+        """Whether there is a value of that name."""
         return self._key(tensor_str) is not None
 
     def get_tensor(self, tensor_str: str) -> Any:
@@ -90,9 +91,11 @@ class CheckpointReader:
         return self._value(tensor_str).copy()[()]
 
     def get_variable_to_shape_map(self) -> dict[str, list[int | None]]:
+        """The shape of each value, by name."""
         return {name: list(self._kind(name).dims or ()) for name in self._names}
 
     def get_variable_to_dtype_map(self) -> dict[str, dtypes.DType]:
+        """The dtype of each value, by name."""
         return {name: self._kind(name).dtype for name in self._names}
 
     def debug_string(self) -> bytes:

@@ -34,6 +34,7 @@ class Optimizer(Module):
         self._slots: list[dict[str, Variable]] = []
 
     def get_name(self) -> str:
+        """The name that it was given."""
         return self._name
 
     def minimize(
@@ -142,6 +143,7 @@ class Optimizer(Module):
         return []
 
     def get_slot_names(self) -> list[str]:
+        """The names of the slots that it has made, for `get_slot`."""
         return sorted(self._first_values) if self._slots else []
 
     def get_slot(self, var: Variable, name: str) -> Variable | None:

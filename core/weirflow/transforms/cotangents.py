@@ -28,6 +28,7 @@ class PartialGradient:
         raise NotImplementedError
 
     def to_dense(self) -> Tensor:
+        """The whole gradient as a tensor."""
         raise NotImplementedError
 
 
@@ -44,10 +45,12 @@ class IndexedSlices(PartialGradient, Operand):
 
     @property
     def dtype(self) -> DType:
+        """That of `values`."""
         return self.values.dtype
 
     @property
     def dims(self) -> Dims:
+        """The whole tensor's sizes, as far as they are known."""
         return None if self.dense_shape is None else shape_value(self.dense_shape)
 
     def add_to(self, total: Tensor) -> Tensor:

@@ -28,12 +28,15 @@ class CommandError(Exception):
     """The command cannot do as asked. The message is all that the user sees."""
 
 
+def add_subcommands(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    for name in SUBCOMMANDS:
+        importlib.import_module(f"{__name__}.{name}").add_parser(subparsers)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Bad input gives one message on standard error, and status 1."""
     parser = argparse.ArgumentParser(prog="weirflow", description="Run graphs, and write ops.")
-    subparsers = parser.add_subparsers(title="commands", dest="command", required=True)
-    for name in SUBCOMMANDS:
-        importlib.import_module(f"{__name__}.{name}").add_parser(subparsers)
+    add_subcommands(parser.add_subparsers(title="commands", dest="command", required=True))
     arguments = parser.parse_args(argv)
 
     from weirflow.errors import OpError

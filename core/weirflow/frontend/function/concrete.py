@@ -161,10 +161,12 @@ class ConcreteFunction:
 
     @property
     def inputs(self) -> list[Tensor]:
+        """The graph's input tensors."""
         return list(self.graph.inputs)
 
     @property
     def outputs(self) -> list[Tensor]:
+        """The graph's output tensors, flat."""
         return list(self.graph.outputs)
 
     @property
@@ -180,16 +182,19 @@ class ConcreteFunction:
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
+        """Those of `variables` that are trainable."""
         return tuple(variable for variable in self.variables if variable.trainable)
 
     @property
     def output_shapes(self) -> Any:
+        """The shapes of its results, in their structure."""
         return nest.map_structure(
             lambda x: getattr(x, "shape", TensorShape(None)), self.structured_outputs
         )
 
     @property
     def output_dtypes(self) -> Any:
+        """The dtypes of its results, in their structure."""
         return nest.map_structure(lambda x: getattr(x, "dtype", None), self.structured_outputs)
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:

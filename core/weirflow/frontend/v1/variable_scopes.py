@@ -46,15 +46,19 @@ class VariableScope:
         self.reuse = True
 
     def set_initializer(self, initializer: Any) -> None:
+        """Set the default initializer of new variables."""
         self.initializer = initializer
 
     def set_regularizer(self, regularizer: Any) -> None:
+        """Set the default regularizer of new variables."""
         self.regularizer = regularizer
 
     def set_custom_getter(self, custom_getter: Any) -> None:
+        """Set the function that `get_variable` calls in this scope."""
         self.custom_getter = custom_getter
 
     def set_dtype(self, dtype: Any) -> None:
+        """Set the default dtype of new variables."""
         self.dtype = dtype
 
     def get_collection(self, name: Any) -> list[Any]:
@@ -62,12 +66,15 @@ class VariableScope:
         return get_collection(name, self._inside(""))
 
     def global_variables(self) -> list[Variable]:
+        """The global variables in this scope."""
         return self.get_collection(GraphKeys.GLOBAL_VARIABLES)
 
     def trainable_variables(self) -> list[Variable]:
+        """The trainable variables in this scope."""
         return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)
 
     def local_variables(self) -> list[Variable]:
+        """The local variables in this scope."""
         return self.get_collection(GraphKeys.LOCAL_VARIABLES)
 
     def _inside(self, name: str) -> str:
