@@ -9,6 +9,7 @@ from weirflow.runtime.abi cimport (
 )
 from weirflow.runtime.allocator cimport allocate_zeroed, release
 from weirflow.runtime.context cimport LAST_USE, Block, Output, add_block, flags_of
+from weirflow.runtime.packs cimport drop_pack
 from weirflow.runtime.tensor cimport (
     HOST, Tensor, assign, byte_size, clear, copy, has_dims, is_exclusive, make_exclusive,
     mutable_data, resize, retain, view
@@ -27,6 +28,8 @@ cdef void drop_prepared(Prepared* prepared) noexcept nogil:
     while prepared.blocks:
         block = prepared.blocks
         prepared.blocks = block.next
+        if block.pack:
+            drop_pack(block.pack)
         release(block, block.size)
     release(prepared, sizeof(Prepared))
 

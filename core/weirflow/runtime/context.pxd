@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from weirflow.runtime.abi cimport wf_api, wf_function
 from weirflow.runtime.kernel cimport Code
+from weirflow.runtime.packs cimport Pack
 from weirflow.runtime.tensor cimport Tensor
 from weirflow.runtime.workspace cimport Workspace
 
@@ -14,6 +15,7 @@ cdef enum:  # What the executor knows about an input.
 cdef struct Block:  # The header of one allocation of a Prepared.
     Block* next
     size_t size
+    Pack* pack  # one reference, or NULL
 
 
 cdef struct Output:

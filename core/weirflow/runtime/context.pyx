@@ -12,6 +12,7 @@ from weirflow.runtime.abi cimport (
     wf_range_function, wf_text
 )
 from weirflow.runtime.allocator cimport allocate, allocate_zeroed, release
+from weirflow.runtime.packs cimport take_pack, wf_own_api, wf_packing
 from weirflow.runtime.platform cimport widest_isa
 
 import os
@@ -85,6 +86,32 @@ cdef void* allocate_state(wf_context* context, size_t size) noexcept nogil:
     if not call.state and block:
         call.state = call.prepared.state = block
     return block
+
+
+cdef tensor.Buffer* constant_around(Call* call, const void* data) noexcept nogil:
+    cdef Tensor* source
+    cdef int index
+    for index in range(call.input_count):
+        source = call.inputs[index]
+        if flags_of(call, index) & CONSTANT and source.buffer and not source.buffer.is_borrowed:
+            if <size_t>data - <size_t>source.data < <size_t>tensor.byte_size(source):
+                return source.buffer
+    return NULL
+
+
+cdef const void* packed(
+    wf_context* context, const wf_packing* how, const void* argument
+) noexcept nogil:
+    cdef Prepared* prepared = (<Call*>context).prepared
+    cdef tensor.Buffer* source = constant_around(<Call*>context, how.data)
+    cdef void* block = add_block(prepared, 0 if source else how.bytes)
+    if not block:
+        return NULL
+    if not source:
+        how.fill(argument, how.data, block)
+        return block
+    prepared.blocks.pack = take_pack(source, how, argument)
+    return prepared.blocks.pack.data if prepared.blocks.pack else NULL
 
 
 cdef int resize(wf_context* context, int index, int rank, const int64_t* dims) noexcept nogil:
@@ -213,7 +240,9 @@ cdef void* stream(wf_context* context) noexcept nogil:
     return NULL
 
 
-cdef wf_api api = wf_api(
+cdef wf_own_api api
+api.packed = packed
+api.common = wf_api(
     sizeof(wf_api), fail, attribute, read, invariant, allocate_state, resize, share, choose,
     set_cost, mutable_data, scratch, threads, parallel_for, isa, string, set_string, stream,
 )
@@ -221,7 +250,7 @@ cdef wf_api api = wf_api(
 
 cdef void open_call(Call* call, Code* code, Workspace* workspace) noexcept nogil:
     """Fill in all but the inputs and outputs."""
-    call.size, call.api = sizeof(wf_context), &api
+    call.size, call.api = sizeof(wf_context), &api.common
     call.code, call.workspace, call.output_count = code, workspace, code.output_count
     call.state, call.prepared, call.input_flags, call.is_preparing = NULL, NULL, NULL, False
     call.is_in_place = False

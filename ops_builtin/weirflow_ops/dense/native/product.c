@@ -3,12 +3,15 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "weirflow_packs.h"
+
 #define BLOCK_ROWS 48          /* a multiple of every tile's height */
 #define MIN_BLOCK_DEPTH 256
 #define MAX_BLOCK_DEPTH 1024
 #define BLOCK_BYTES (256 << 10) /* of b, where the order of the sums depends on it */
 #define MAX_SLICES 16
 #define DOT_PANEL 4
+#define MIN_LEAN_ROWS 768
 
 /* ---- Grids and batches ---- */
 
@@ -99,17 +102,22 @@ static int64_t padded_row(const product *p) {
 }
 
 /* Pack all of b, in the blocks that will be read. */
-static int pack_ahead(wf_context *c, product *p, const char *b) {
-    char *to = wf_allocate_state(c, p->depth * padded_row(p));
-    if (!to) return WF_RESOURCE_EXHAUSTED;
+static void pack_all(const void *argument, const void *b, void *to) {
+    const product *p = argument;
     for (int64_t slice = 0; slice < p->slices; slice++) {
         range depths = part_of(p->depth, 1, slice, p->slices);
         for (int64_t k = depths.begin; k < depths.end; k += p->block_depth)
             pack(p, b, k, smaller(p->block_depth, depths.end - k), p->columns,
-                 to + k * padded_row(p));
+                 (char *)to + k * padded_row(p));
     }
-    p->packed_b = to;
-    return WF_OK;
+}
+
+static int pack_ahead(wf_context *c, product *p, const char *b) {
+    wf_packing how = {b, pack_all, p->depth * padded_row(p),
+                      {p->loops->item, p->columns, p->b_column, p->vectors, p->block_depth,
+                       p->slices}};
+    memcpy(how.layout + 6, p->b_depths.axes, p->b_depths.rank * sizeof *p->b_depths.axes);
+    return (p->packed_b = wf_packed(c, &how, p)) ? WF_OK : WF_RESOURCE_EXHAUSTED;
 }
 
 static bool is_contiguous(const grid *g, int64_t item) {
@@ -193,7 +201,9 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
                   p->a_depths.rank == 1 && p->columns >= 4 * panel_columns(p) &&
                   p->block_depth * inner_stride(&p->a_depths) > (256 << 10);
     int64_t columns = p->packs_b ? p->block_columns : panel_columns(p);
-    if (invariant_b && p->batch == 1 && p->depth) {
+    /* Beside so many rows, to pack b in each run costs next to nothing, and saves its memory. */
+    bool is_lean = p->rows >= MIN_LEAN_ROWS && p->depth * padded_row(p) > BLOCK_BYTES;
+    if (invariant_b && p->batch == 1 && p->depth && !is_lean) {
         WF_TRY(pack_ahead(c, p, invariant_b));
         columns = 0;
     }

@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "weirflow_packs.h"
+
 #define POINTS 16
 #define MAX_TILES 54
 #define MAX_DEPTH 512
@@ -26,9 +28,11 @@ static int64_t input_row(const winograd *w) {
     return round_up(w->depth, w->loops->lanes) * w->loops->item;
 }
 
-static void transform_filter(const winograd *w, const char *filter, char *points) {
+static void transform_filter(const void *plan, const void *filter, void *to) {
+    const winograd *w = plan;
+    char *points = to;
     for (int tap = 0; tap < 9; tap++)
-        w->loops->pack(&(packing){.from = filter + w->first_tap + tap * w->tap_step,
+        w->loops->pack(&(packing){.from = (const char *)filter + w->first_tap + tap * w->tap_step,
                                   .to = points + tap * w->filter_apart,
                                   .depth = w->depth,
                                   .columns = w->columns,
@@ -55,11 +59,10 @@ int plan_winograd(wf_context *c, winograd *w, const char *invariant_filter) {
                      w->loops->lanes;
     if (!(w->zeros = wf_allocate_state(c, w->depth * item))) return WF_RESOURCE_EXHAUSTED;
     if (!invariant_filter) return WF_OK;
-    char *points = wf_allocate_state(c, POINTS * w->filter_apart);
-    if (!points) return WF_RESOURCE_EXHAUSTED;
-    transform_filter(w, invariant_filter, points);
-    w->filter_points = points;
-    return WF_OK;
+    wf_packing how = {invariant_filter, transform_filter, POINTS * w->filter_apart,
+                      {item, w->depth, w->columns, w->first_tap, w->tap_step, w->filter_step,
+                       w->filter_column, w->vectors}};
+    return (w->filter_points = wf_packed(c, &how, w)) ? WF_OK : WF_RESOURCE_EXHAUSTED;
 }
 
 /* ---- Running ---- */
