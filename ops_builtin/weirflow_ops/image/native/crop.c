@@ -2,7 +2,7 @@
 #include "sampling.h"
 
 static int prepare(wf_context *c) {
-    int64_t height, width;
+    int64_t height = 0, width = 0;
     WF_TRY(read_size(c, 3, &height, &width));
     const wf_tensor *boxes = c->inputs[1], *owners = c->inputs[2];
     WF_REQUIRE(c, boxes->rank == 2 && boxes->dims[1] == 4,

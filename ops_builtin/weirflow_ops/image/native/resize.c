@@ -19,7 +19,7 @@ static void fill_taps(wf_context *c, int nearest, int64_t from, int64_t to, int6
 }
 
 static int prepare(wf_context *c, int nearest) {
-    int64_t height, width;
+    int64_t height = 0, width = 0;
     WF_TRY(read_size(c, 1, &height, &width));
     WF_REQUIRE(c, !wf_attr_int(c, "align_corners") || !wf_attr_int(c, "half_pixel_centers"),
                "Set at most one of align_corners and half_pixel_centers.");
