@@ -129,6 +129,11 @@ cdef void after_fork() noexcept nogil:
 pthread_atfork(before_fork, after_fork, after_fork)
 
 
+def trim():
+    """Give the free blocks back, after work whose sizes will not come again."""
+    drop_cache()
+
+
 def live_blocks():
     """How many blocks are in use."""
     return live_count

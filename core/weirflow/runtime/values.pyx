@@ -278,6 +278,20 @@ def from_numpy(cnp.ndarray array not None, bint borrow=False):
     return value
 
 
+def from_file(file, dtype, tuple dims):
+    """A tensor of numbers whose bytes come next in a binary file. Nothing else holds them."""
+    cdef Value value = new_value()
+    cdef int64_t sizes[32]
+    for axis, size in enumerate(dims[:WF_MAX_RANK]):
+        sizes[axis] = size
+    check(resize(&value.tensor, dtype.as_datatype_enum, len(dims), sizes))
+    if not mutable_data(&value.tensor, HOST):
+        check(WF_RESOURCE_EXHAUSTED)
+    if file.readinto(wrap(value, True).reshape(-1).view(np.uint8)) != byte_size(&value.tensor):
+        raise OSError("the file ends too soon")
+    return value
+
+
 def from_scalar(number, dtype):
     """A tensor for a Python int or float, if the dtype is a common one that holds it; or None."""
     cdef Value value = new_value()

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -151,3 +153,31 @@ def test_damage_gives_our_errors_only():
             damaged[draw.randrange(len(data))] = draw.randrange(256)
         with contextlib.suppress(wf.errors.OpError):
             wf.onnx.load(damaged)
+
+
+WITHOUT_THE_PACKAGE = """
+import sys, weirflow as wf
+print(wf.onnx.load(sys.argv[1])([1.0, 2.0, 3.0]).numpy(), {"onnx", "ml_dtypes"} & set(sys.modules))
+import onnx
+onnx.onnx_cpp2py_export.checker.check_model_path(sys.argv[1])
+print(wf.onnx.load(onnx.load(sys.argv[1]))([1.0, 2.0, 3.0]).numpy())
+"""
+
+
+def test_loading_spares_the_import_of_onnx_which_still_works_afterwards(tmp_path):
+    model = parse("g (float[3] x) => (float[3] y) <float[1] w = {2}> { y = Mul(x, w) }")
+    onnx.save(model, tmp_path / "model.onnx")
+    command = [sys.executable, "-W", "error", "-c", WITHOUT_THE_PACKAGE, tmp_path / "model.onnx"]
+    printed = subprocess.check_output(command, text=True, stderr=subprocess.STDOUT)
+    assert printed == "[2. 4. 6.] set()\n[2. 4. 6.]\n"
+
+
+@pytest.mark.parametrize("dtype", "?bBhHiIlLefdF")
+def test_listed_and_raw_numbers_agree(dtype):
+    values = np.array([[0, 1, 100], [-1, -100, 3]]).astype(dtype)
+    raw = onnx.numpy_helper.from_array(values, "w")
+    for tensor in raw, onnx.helper.make_tensor("w", raw.data_type, values.shape, values.ravel()):
+        graph = onnx.helper.make_graph([], "g", [], [onnx.ValueInfoProto(name="w")], [tensor])
+        got = wf.onnx.load(onnx.helper.make_model(graph))().numpy()
+        assert got.dtype == values.dtype
+        assert np.array_equal(got, values)

@@ -84,9 +84,10 @@ def _spawn(python: str, runtime: str, model: Path, folder: str, threads: int) ->
 
 
 def _ours(model: str, threads: int) -> Callable[[Feeds], Any]:
-    import weirflow.onnx.backend
+    import weirflow as wf
 
-    return weirflow.onnx.backend.prepare(model).run
+    loaded = wf.onnx.load(model)
+    return lambda feeds: [result.numpy() for result in wf.nest.flatten(loaded(feeds))]
 
 
 def _theirs(model: str, threads: int) -> Callable[[Feeds], Any]:

@@ -26,6 +26,14 @@ class _Field(NamedTuple):
     end: int
 
 
+class Stored(NamedTuple):
+    """Bytes that are still in an open file."""
+
+    file: BinaryIO
+    start: int
+    size: int
+
+
 def is_onnx_file(path: str | os.PathLike[str]) -> bool:
     """Whether a file starts as ONNX models do, with an IR version. It needs no `onnx` package."""
     if not os.path.isfile(path):
@@ -36,22 +44,22 @@ def is_onnx_file(path: str | os.PathLike[str]) -> bool:
     return len(head) == 3 and head[0] == _IR_VERSION << 3 | _VARINT and 3 <= head[1] < 128
 
 
-def parse_model(file: BinaryIO) -> tuple[Any, Iterator[tuple[Any, bytes | None]]]:
+def parse_model(file: BinaryIO) -> tuple[Any, Iterator[tuple[Any, Stored | None]]]:
     """The ModelProto without its graph's initializers, and those, to be read while the file is
-    open. Each is a TensorProto and, apart from it, its raw data."""
-    import onnx
+    open. Each is a TensorProto and, apart from it, where its raw data is."""
+    from weirflow.formats.onnx.standard import messages
 
-    model, weights = onnx.ModelProto(), []
+    model, weights = messages.ModelProto(), []
     graphs = _parse_except(_GRAPH, model, file, 0, file.seek(0, io.SEEK_END))
     if not graphs:
         raise _damaged("it has no graph")
     for graph in graphs:
         weights += _parse_except(_INITIALIZER, model.graph, file, graph.content, graph.end)
 
-    def initializer(field: _Field) -> tuple[Any, bytes | None]:
-        tensor = onnx.TensorProto()
+    def initializer(field: _Field) -> tuple[Any, Stored | None]:
+        tensor = messages.TensorProto()
         raw = _parse_except(_RAW_DATA, tensor, file, field.content, field.end)
-        return tensor, _read(file, raw[-1].content, raw[-1].end) if raw else None
+        return tensor, Stored(file, raw[-1].content, raw[-1].end - raw[-1].content) if raw else None
 
     return model, map(initializer, weights)
 

@@ -21,6 +21,7 @@ from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.polymorphic import Function
 from weirflow.frontend.module import Module
 from weirflow.ir.shapes import are_compatible, format_dims
+from weirflow.runtime import allocator
 
 _EXACT_TRACES = 4  # After so many input shapes, the sizes that vary are left open.
 
@@ -32,14 +33,11 @@ def load(model: Any, *, trainable: Trainable = False) -> Model:
     or the names of initializers. An operator, opset, attribute or dtype that weirflow lacks
     raises UnimplementedError here.
     """
-    try:
-        import onnx
-    except ImportError:
-        raise ImportError("Reading ONNX needs `pip install weirflow[onnx]`.") from None
     from weirflow.formats.onnx.reader import read_model
+    from weirflow.formats.onnx.standard import messages
 
     with folding():
-        if isinstance(model, onnx.ModelProto):
+        if isinstance(model, messages.ModelProto):
             graph = read_model(model, (), None)
         elif isinstance(model, bytes | bytearray | memoryview):
             graph = read_model(*parse_model(io.BytesIO(model)), None)
@@ -63,6 +61,7 @@ class Model(Module):
         self.outputs = graph.outputs
         self.weights = take_variables(graph, trainable)
         lay_out_filters(graph)
+        allocator.trim()  # The weights as the file had them.
         self._graph = graph
         self._results: Any = _results_type([port.name for port in graph.outputs])
         self._function = _Traces(self._run, None, autograph=False, reduce_retracing=False)

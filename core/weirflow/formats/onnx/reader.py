@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import onnx
-from onnx import AttributeProto
-
 from weirflow.formats.errors import InvalidGraphError
 from weirflow.formats.onnx import operators  # noqa: F401  (It fills the table.)
+from weirflow.formats.onnx.files import Stored
 from weirflow.formats.onnx.graphs import Graph, Node, Port
+from weirflow.formats.onnx.standard import messages, schemas
 from weirflow.formats.onnx.table import NEWEST_OPSET, OLDEST_OPSET, find_translator
 from weirflow.formats.onnx.tensors import (
     dtype_of,
@@ -27,7 +26,8 @@ from weirflow.ir.errors import UnimplementedError
 MOST_NESTING = 24  # Of branches, loops and functions together.
 MOST_NODES = 1_000_000  # With every call of a function written out.
 
-Initializers = Iterable[tuple[Any, bytes | None]]  # TensorProtos, each with its raw data.
+AttributeProto = messages.AttributeProto
+Initializers = Iterable[tuple[Any, Stored | None]]  # TensorProtos, each with its raw data.
 
 _DTYPE_ATTRIBUTES = {
     *("to", "dtype", "output_dtype", "output_datatype", "output_type"),
@@ -105,7 +105,9 @@ class Reader:
             if "outputs" in node.translator.parameters:
                 node.attrs["outputs"] = len(node.outputs)
         elif schema.has_function or schema.has_context_dependent_function:
-            call = onnx.helper.make_node(node.op, node.inputs, node.outputs, domain=domain)
+            call = messages.NodeProto(
+                op_type=node.op, input=node.inputs, output=node.outputs, domain=domain
+            )
             call.attribute.extend(attributes.values())
             for attribute in attributes.values():
                 self._value(node, attribute)  # So that a subgraph is checked now.
@@ -130,17 +132,17 @@ class Reader:
             raise UnimplementedError(f"the operator's domain, {domain!r}, is not supported.")
         if domain not in self.opsets:
             raise InvalidGraphError(f"{node.label}: the model imports no opset for its domain.")
-        opset, newest = self.opsets[domain], min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
+        opset, newest = self.opsets[domain], min(NEWEST_OPSET, schemas.schema_version_map()[""][1])
         supported = f"opset {opset} is not supported, only {OLDEST_OPSET} to {newest}."
         if not 0 < opset <= newest:
             raise UnimplementedError(supported)
         try:
-            schema = onnx.defs.get_schema(node.op, opset, domain)
-        except onnx.defs.SchemaError:
+            schema = schemas.get_schema(node.op, opset, domain)
+        except schemas.SchemaError:
             raise UnimplementedError(f"opset {opset} has no such operator.") from None
         # An older opset will do for an operator that has not changed since.
         if not domain and opset < OLDEST_OPSET:  # noqa: SIM102
-            if onnx.defs.get_schema(node.op, OLDEST_OPSET).since_version != schema.since_version:
+            if schemas.get_schema(node.op, OLDEST_OPSET).since_version != schema.since_version:
                 raise UnimplementedError(f"{supported} `onnx.version_converter` can upgrade it.")
         return schema
 
@@ -158,6 +160,16 @@ class Reader:
                 return attribute.s.decode(errors="surrogateescape")
             case AttributeProto.STRINGS:
                 return [text.decode(errors="surrogateescape") for text in attribute.strings]
+            case AttributeProto.INT:
+                return attribute.i
+            case AttributeProto.INTS:
+                return list(attribute.ints)
+            case AttributeProto.FLOAT:
+                return attribute.f
+            case AttributeProto.FLOATS:
+                return list(attribute.floats)
+        import onnx
+
         return onnx.helper.get_attribute_value(attribute)
 
     def _function(self, function: Any, attributes: Mapping[str, Any], call: Node) -> Graph:
@@ -176,6 +188,8 @@ class Reader:
 
     def _definition(self, schema: Any, call: Any, node: Node, inputs: list[Any]) -> Graph:
         """The body by which the standard defines an operator, for inputs like these."""
+        import onnx  # It gives schemas their `default_value`.
+
         opset = self.opsets[call.domain]
         if schema.has_context_dependent_function:
             version = max(v for v in schema.context_dependent_function_opset_versions if v <= opset)
@@ -259,6 +273,8 @@ def _count_nodes(
 
 
 def _type(value: Any) -> Any:
+    import onnx
+
     if isinstance(value, list):
         return onnx.helper.make_sequence_type_proto(_type(value[0] if value else None))
     if value is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import stat
@@ -9,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from weirflow.formats.errors import UnreadableFileError
+from weirflow.formats.onnx.files import Stored
 from weirflow.formats.onnx.graphs import Port
+from weirflow.formats.onnx.standard import messages
 from weirflow.formats.onnx.static import Tensor, frozen
 from weirflow.ir.dtypes import DType, as_dtype
 from weirflow.ir.errors import UnimplementedError
 from weirflow.ir.shapes import MAX_RANK
-from weirflow.runtime.values import from_numpy
+from weirflow.runtime.values import from_file, from_numpy
 
 MOST_SPARSE_BYTES = 1 << 30  # Dense tensors need no limit, since the file must hold them.
 
@@ -25,11 +27,15 @@ MOST_SPARSE_BYTES = 1 << 30  # Dense tensors need no limit, since the file must 
 _DTYPES = """float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64
     complex64 complex128 bfloat16""".split()  # noqa: SIM905
 
+# Where numbers that are not raw are listed, for the dtypes that need no decoding.
+_LISTS = {"float32": "float_data", "float64": "double_data", "int64": "int64_data"}
+_LISTS |= dict.fromkeys(["int32", "int16", "int8", "uint16", "uint8", "bool"], "int32_data")
+
 
 def dtype_of(number: int) -> DType:
     if 1 <= number <= len(_DTYPES):
         return as_dtype(_DTYPES[number - 1])
-    names = {value: name for name, value in onnx.TensorProto.DataType.items()}
+    names = {value: name for name, value in messages.TensorProto.DataType.items()}
     raise UnimplementedError(f"the dtype {names.get(number, number)} is not supported.")
 
 
@@ -63,8 +69,8 @@ def _declared_size(dim: Any) -> int | str | None:
     return dim.dim_value if is_fixed else dim.dim_param or None
 
 
-def read_tensor(proto: Any, folder: Path | None, raw: bytes | None = None) -> Tensor:
-    """A TensorProto's value. `raw` is its raw data, if that was read apart. External data is looked
+def read_tensor(proto: Any, folder: Path | None, raw: Stored | None = None) -> Tensor:
+    """A TensorProto's value. `raw` is its raw data, if that was left apart. External data is looked
     for in `folder`, and nowhere else."""
     try:
         dtype = dtype_of(proto.data_type)
@@ -74,17 +80,35 @@ def read_tensor(proto: Any, folder: Path | None, raw: bytes | None = None) -> Te
         dims = _checked_dims(proto.dims)
         if dtype.name == "string":
             return frozen(np.array(list(proto.string_data), object).reshape(dims), dtype)
-        item = np.dtype(dtype.as_numpy_dtype)
-        if proto.data_location == onnx.TensorProto.EXTERNAL:
-            data = _read_external(proto, folder, math.prod(dims) * item.itemsize)
-        elif raw is not None or proto.HasField("raw_data"):
-            data = proto.raw_data if raw is None else raw
-        else:
-            return frozen(onnx.numpy_helper.to_array(proto))
-        array = np.frombuffer(data, np.uint8) != 0 if dtype.is_bool else np.frombuffer(data, item)
-        return from_numpy(array.reshape(dims))
+        if proto.data_location == messages.TensorProto.EXTERNAL:
+            size = math.prod(dims) * dtype.size
+            path, offset = _find_external(proto, folder, size)
+            with open(path, "rb") as file:
+                return _read_raw(Stored(file, offset, size), dtype, dims)
+        if raw is None and proto.HasField("raw_data"):
+            data = proto.raw_data
+            raw = Stored(io.BytesIO(data), 0, len(data))
+        return _read_listed(proto, dtype, dims) if raw is None else _read_raw(raw, dtype, dims)
     except (OSError, OverflowError, TypeError, ValueError) as error:
         raise UnreadableFileError(f"ONNX tensor {proto.name!r} can't be read: {error}") from None
+
+
+def _read_raw(raw: Stored, dtype: DType, dims: tuple[int, ...]) -> Tensor:
+    if raw.size != math.prod(dims) * dtype.size:
+        raise ValueError(f"its {raw.size} bytes are not {dtype.name} of shape {list(dims)}")
+    raw.file.seek(raw.start)
+    if dtype.is_bool:  # Any byte but zero is true.
+        return from_numpy((np.frombuffer(raw.file.read(raw.size), np.uint8) != 0).reshape(dims))
+    return from_file(raw.file, dtype, dims)
+
+
+def _read_listed(proto: Any, dtype: DType, dims: tuple[int, ...]) -> Tensor:
+    if field := _LISTS.get(dtype.name):
+        numbers = np.array(getattr(proto, field)).astype(dtype.as_numpy_dtype)
+        return from_numpy(numbers.reshape(dims))
+    import onnx
+
+    return frozen(onnx.numpy_helper.to_array(proto))
 
 
 def read_sparse_tensor(proto: Any, folder: Path | None) -> Tensor:
@@ -111,7 +135,7 @@ def _checked_dims(dims: Any) -> tuple[int, ...]:
     return tuple(dims)
 
 
-def _read_external(proto: Any, folder: Path | None, size: int) -> bytes:
+def _find_external(proto: Any, folder: Path | None, size: int) -> tuple[Path, int]:
     where = {entry.key: entry.value for entry in proto.external_data}
     location = where.get("location", "")
     if folder is None:
@@ -127,6 +151,4 @@ def _read_external(proto: Any, folder: Path | None, size: int) -> bytes:
         raise ValueError(f"its data, {location!r}, is not a regular file")
     if int(where.get("length", size)) != size or not 0 <= offset <= status.st_size - size:
         raise ValueError(f"{location!r} does not hold its {size} bytes at offset {offset}")
-    with open(path, "rb") as file:
-        file.seek(offset)
-        return file.read(size)
+    return path, offset
