@@ -30,6 +30,7 @@ from weirflow.extend._headers import get_include as get_include
 from weirflow.formats.graph_def_reader import import_graph_def as import_graph_def
 from weirflow.formats.tensor_protos import make_ndarray as make_ndarray
 from weirflow.formats.tensor_protos import make_tensor_proto as make_tensor_proto
+from weirflow.devices.specs import DeviceSpec as DeviceSpec
 from weirflow.frontend.cond import cond as cond
 from weirflow.frontend.cond import switch_case as switch_case
 from weirflow.frontend.conversion import constant as constant

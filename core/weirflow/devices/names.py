@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _FIELDS = ("job", "replica", "task", "device")
-_PART = re.compile(r"job:(\w+)|(replica|task):(\d+|\*)|(?:device:)?([A-Za-z_]+)(?::(\d+|\*))?")
+_PART = re.compile(r"job:([\w-]+)|(replica|task):(\d+|\*)|(?:device:)?([A-Za-z_]+)(?::(\d+|\*))?")
 
 
 def parse(name: str) -> dict[str, str]:
@@ -24,8 +24,13 @@ def parse(name: str) -> dict[str, str]:
         elif kind:
             fields["device"] = f"{kind.upper()}:{index or '*'}"
         elif number != "*":
-            fields[field] = number
+            fields[field] = str(int(number))
     return fields
+
+
+def name_of(device: Any) -> Any:
+    """The name that a DeviceSpec or a LogicalDevice stands for. Anything else stays as it is."""
+    return device.to_string() if hasattr(device, "to_string") else getattr(device, "name", device)
 
 
 @functools.lru_cache(maxsize=1024)

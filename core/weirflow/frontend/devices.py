@@ -35,15 +35,25 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[Any]:
     """Ask for the nodes and variables that are made inside to be on this device.
 
     The name may be partial, like "/cpu:1" or "/task:2"; enclosing blocks complete it, and None
-    clears them. Eager ops run in the calling process, whatever is asked.
+    clears them. In a graph it may be a function from a node to a name. Eager ops run in the
+    calling process, whatever is asked.
     """
     from weirflow.devices import inventory, names
 
-    name, graph = getattr(device_name, "name", device_name), current().graph
+    graph, who = current().graph, f"The block{at(user_line())}"
     is_for_session = graph is not None and not graph.outermost.building_function
-    if not is_for_session and not inventory.get_soft_device_placement():
-        who = f"The block{at(user_line())}"
-        inventory.check_exists(names.merge("", name), who, inventory.cpu_count())
+
+    def checked(device: Any) -> Any:
+        name = names.name_of(device)
+        if not is_for_session and not inventory.get_soft_device_placement():
+            inventory.check_exists(names.merge("", name), who, inventory.cpu_count())
+        return name
+
+    if callable(device_name):
+        if graph is None:
+            raise TypeError(f"{who} has a device function, which needs a graph. Give it a name.")
+        return graph.device(lambda node: checked(device_name(node)))
+    name = checked(device_name)
     return graph.device(name) if graph else _eagerly_on(names.merge(_eager_scope.get(), name))
 
 

@@ -20,6 +20,19 @@ from weirflow.runtime.values import EagerTensor
 _NAME = re.compile(r"[^\s:^]+")
 
 
+def _merged(outer: str, device: Any) -> str:
+    from weirflow.devices.names import merge, name_of
+
+    return merge(outer, name_of(device))
+
+
+def device_asked_by(item: Any) -> str:
+    """Eager values are in every process, though their `device` names the first."""
+    if isinstance(getattr(item, "handle", item), EagerTensor):
+        return getattr(item, "_device", "")
+    return item.device
+
+
 class Graph(ir.Graph):
     """A dataflow graph. Ops that are called inside `with graph.as_default()` are added to it."""
 
@@ -39,6 +52,8 @@ class Graph(ir.Graph):
         self.outer_controls: dict[Operation, None] = {}  # For the node that will hold this graph.
         self._scope: str = _parent._scope if _parent and is_nested else ""
         self._device: str = _parent._device if _parent and is_nested else ""
+        # The enclosing device functions, innermost first, each with the `_device` outside it.
+        self._choosers: tuple[Any, ...] = _parent._choosers if _parent and is_nested else ()
         self._origin: Origin | None = _parent._origin if _parent and is_nested else None
         self._controls: tuple[Operation, ...] = ()
         self._by_name: dict[str, Operation] = {}
@@ -77,6 +92,8 @@ class Graph(ir.Graph):
             self._device,
         )
         node.outputs = [SymbolicTensor(node, index, kind) for index, kind in enumerate(kinds)]
+        for choose, outer in self._choosers:
+            node.device = _merged(outer, choose(node) or node.device)
         self.root._by_name[node.name] = node
         self.append(node)
         return node
@@ -195,11 +212,27 @@ class Graph(ir.Graph):
             (controls if node.graph is self else self.outer_controls)[node] = None
         return self._setting("_controls", tuple(controls))
 
-    def device(self, device_name: str | None) -> contextlib.AbstractContextManager[Any]:
-        """Ask for new nodes to be put on this device."""
-        from weirflow.devices.names import merge
+    def device(self, device_name: Any) -> contextlib.AbstractContextManager[Any]:
+        """Ask for new nodes to be put on this device, or on the one that a function gives for
+        each. The function sees, as the node's `device`, what inner blocks ask for."""
+        if callable(device_name):
+            return self._asking("", ((device_name, self._device), *self._choosers))
+        choosers = () if device_name is None else self._choosers
+        return self._asking(_merged(self._device, device_name), choosers)
 
-        return self._setting("_device", merge(self._device, device_name))
+    def colocate_with(
+        self, op: Any, ignore_existing: bool = False
+    ) -> contextlib.AbstractContextManager[Any]:
+        """Put new nodes where this node, tensor or variable asks to be, whatever blocks ask."""
+        if op is None:
+            return self.device(None) if ignore_existing else contextlib.nullcontext()
+        name = device_asked_by(op)
+        return self._asking(name, ((lambda _: name, ""),) if name else ())
+
+    @contextlib.contextmanager
+    def _asking(self, name: str, choosers: tuple[Any, ...]) -> Iterator[str]:
+        with self._setting("_device", name), self._setting("_choosers", choosers):
+            yield name
 
     def gradient_override_map(self, op_type_map: Any) -> NoReturn:
         """Refused: use `custom_gradient`."""

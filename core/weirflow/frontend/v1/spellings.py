@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import weirflow as wf
+from weirflow.frontend.graphs import device_asked_by
+from weirflow.frontend.scopes import get_default_graph
 from weirflow.ir.tensor import Tensor
 
 
@@ -52,7 +54,9 @@ def verify_tensor_all_finite(
 
 def colocate_with(op: Any, ignore_existing: bool = False) -> contextlib.AbstractContextManager[Any]:
     """Ask for new nodes to be on the device of this node, tensor or variable."""
-    return wf.device(op.device) if op is not None and op.device else contextlib.nullcontext()
+    if not wf.executing_eagerly():
+        return get_default_graph().colocate_with(op, ignore_existing)
+    return wf.device(device_asked_by(op) if op is not None else "")
 
 
 def dimension_value(dimension: Any) -> int | None:
