@@ -92,11 +92,112 @@ def variables_keep_their_updates():
 
 
 @check
+def the_copies_of_a_placed_variable_follow_the_one_on_its_task():
+    v = on(1, lambda: wf.Variable([10.0 * ME, 0.0]))
+
+    @wf.function
+    def step(x, divisor):
+        for i in wf.range(2):
+            v.scatter_nd_add([[i]], [x])
+        return on(0, lambda: 1 // divisor)
+
+    step(wf.constant(ME + 1.0), wf.constant(1))
+    np.testing.assert_array_equal(v, [12, 2])
+    with pytest.raises(wf.errors.InvalidArgumentError):
+        step(wf.constant(1.0), wf.constant(0))
+    v.assign([ME, ME])  # As if each had got another way into the run that failed.
+    step(wf.constant(1.0), wf.constant(1))
+    np.testing.assert_array_equal(v, [2, 2])
+
+
+@check
+def colocation_with_an_unplaced_variable_names_no_task():
+    v = wf.Variable(ME)
+
+    @wf.function
+    def f():
+        with v1.colocate_with(v):
+            return v + 1
+
+    assert f() == ME + 1
+
+
+@check
+def training_resumes_from_a_checkpoint():
+    def train(steps, folder):
+        wf.random.set_seed(3)
+        placed, shared = on(2, lambda: wf.Variable(ME + 1.0)), wf.Variable(1.0)
+        done, optimizer = wf.Variable(0), v1.train.MomentumOptimizer(0.01, 0.9)
+        checkpoint = wf.train.Checkpoint(weights=[placed, shared], done=done, optimizer=optimizer)
+        manager = wf.train.CheckpointManager(checkpoint, Path(sys.argv[1], folder), 2)
+        manager.restore_or_initialize()
+
+        @wf.function
+        def step():
+            with wf.GradientTape() as tape:
+                loss = (placed * shared - ME + wf.random.normal([])) ** 2
+            gradients = spread.all_reduce(tape.gradient(loss, [placed, shared]), "MEAN")
+            optimizer.apply_gradients(zip(gradients, [placed, shared], strict=True))
+            done.assign_add(1)
+
+        first = int(done.numpy())
+        for _ in range(first, steps):
+            step()
+            manager.save()
+        assert_still_works()  # All have saved before any reads.
+        wf.random.set_seed(None)
+        return first, placed.numpy(), shared.numpy()
+
+    train(3, "stopped")
+    assert train(6, "stopped") == (3, *train(6, "straight")[1:])
+
+
+@check
+def a_saver_gathers_the_variables_of_all_tasks():
+    path = str(Path(sys.argv[1], "session"))
+    with wf.Graph().as_default(), v1.Session() as session:
+        variables = [on(task, lambda: v1.Variable(10 * ME)) for task in (1, 2)]
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, path)
+        session.run([v.assign(-1) for v in variables])
+        v1.train.Saver().restore(session, path)
+        assert session.run(variables) == [10, 20]
+        if ME != 1:
+            with pytest.raises(wf.errors.FailedPreconditionError, match="only on task 1"):
+                v1.train.Saver(variables[:1]).save(session, path)
+
+
+@check
+def a_profile_shows_the_ops_of_its_own_task():
+    f = wf.function(lambda x: on(1, lambda: wf.sort(wf.sin(x))) * x)
+    with wf.profile() if ME else contextlib.nullcontext() as profile:
+        f(wf.ones([3]))
+    if ME:
+        counted = {row.name for row in profile.by_op()}
+        assert ("Sin" in counted, "Mul" in counted, "_Plan" in counted) == (ME == 1, True, False)
+
+
+@check
+def a_nan_on_one_task_is_reported_on_all():
+    @wf.function
+    def f(x):
+        for _ in wf.range(5):
+            x = spread.all_reduce(on(1, lambda: wf.math.log(x)), "MEAN")
+        return x
+
+    wf.debugging.enable_check_numerics()
+    with pytest.raises(wf.errors.InvalidArgumentError, match="iteration 2: Log gave NaN"):
+        f(wf.constant(2.0))
+    wf.debugging.disable_check_numerics()
+
+
+@check
 def collectives_work_eagerly():
     x = wf.constant([ME, 1.0])
     np.testing.assert_array_equal(spread.all_reduce(x), [3, 3])
     np.testing.assert_array_equal(spread.all_reduce({"x": x}, "mean")["x"], [1, 1])
     np.testing.assert_array_equal(spread.all_reduce(x, "MAX"), [2, 1])
+    assert spread.all_reduce([None, ME]) == [None, 3]
     np.testing.assert_array_equal(spread.broadcast(x, root=2), [2, 1])
     np.testing.assert_array_equal(spread.all_gather(wf.fill([ME], ME)), [1, 2, 2])
     large = np.arange(70_001.0).reshape(1, -1)
@@ -116,6 +217,18 @@ def collectives_are_differentiable():
         np.testing.assert_allclose(find(spread.all_reduce, x), [72, 72])
         np.testing.assert_allclose(find(spread.all_gather, x), 12 * x)
         np.testing.assert_allclose(find(spread.broadcast, x), [12 * (ME == 0)] * 2)
+
+
+@check
+def the_tasks_batches_may_differ_in_size():
+    @wf.function
+    def slope(x, w):
+        with wf.GradientTape() as tape:
+            tape.watch(w)
+            y = wf.reduce_sum(x * w - wf.reduce_mean(x * w, 0, keepdims=True) / 2)
+        return spread.all_reduce(tape.gradient(y, w))
+
+    np.testing.assert_allclose(slope(wf.ones([ME + 1, 2]), wf.ones([2])), [3, 3], 1e-6)
 
 
 @check
@@ -206,9 +319,20 @@ def ctrl_c_at_any_moment_of_a_run_leaves_the_next_one_sound():
 
 @check
 def graphs_that_differ_are_refused():
-    f = wf.function(lambda x: on(0, lambda: x + x if ME else x * x))
-    with pytest.raises(wf.errors.FailedPreconditionError, match="differ in structure"):
-        f(wf.constant(1.0))
+    def other_ops(x):
+        return on(0, lambda: x + x if ME else x * x)
+
+    def other_wiring(x):
+        with wf.device("/task:0"):
+            a, b = wf.sin(x), wf.cos(x)
+            return a - b if ME else b - a
+
+    def each_waits_for_another(x):
+        return on((ME + 1) % 3, lambda: -x)
+
+    for f in (other_ops, other_wiring, each_waits_for_another):
+        with pytest.raises(wf.errors.FailedPreconditionError, match="differ in structure"):
+            wf.function(f)(wf.constant(1.0))
     assert_still_works()
 
 
@@ -216,6 +340,9 @@ def graphs_that_differ_are_refused():
 def shapes_that_differ_are_refused():
     with pytest.raises(wf.errors.InvalidArgumentError, match="sent shape"):
         spread.all_reduce(wf.zeros([ME + 1]))
+    largest = wf.function(lambda x: spread.all_reduce(x, "MAX"), [wf.TensorSpec([None])])
+    with pytest.raises(wf.errors.InvalidArgumentError, match="one shape"):
+        largest(wf.zeros([2 if ME else 1]))
     assert_still_works()
 
 
@@ -245,6 +372,20 @@ def a_silent_task_trips_the_deadline():
         with pytest.raises(wf.errors.DeadlineExceededError):
             session.run(y, options=v1.RunOptions(timeout_in_ms=100))
         assert session.run(y) == 3
+
+
+@check
+def a_task_that_computes_for_long_is_not_silent():
+    @wf.function
+    def spin(seconds):
+        with wf.device("/task:1"):
+            end = wf.timestamp() + seconds
+            return wf.while_loop(lambda now: now < end, lambda _: [wf.timestamp()], [end - seconds])
+
+    spin(wf.constant(0, wf.float64))
+    os.environ["WEIRFLOW_MPI_TIMEOUT"] = "1"
+    spin(wf.constant(1.3, wf.float64))
+    del os.environ["WEIRFLOW_MPI_TIMEOUT"]
 
 
 @check

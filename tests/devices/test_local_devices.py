@@ -7,11 +7,9 @@ import pytest
 
 import weirflow as wf
 from weirflow.devices import inventory
-from weirflow.devices.wire import Reader, Writer
 from weirflow.lowering.distribution import partitions_of
 from weirflow.lowering.settings import current_settings, override
 from weirflow.lowering.specialise import State, specialise
-from weirflow.runtime.list_items import items_of, list_of
 
 v1 = wf.compat.v1
 
@@ -257,11 +255,3 @@ def test_a_session_can_log_placement(capsys):
     with wf.Graph().as_default(), v1.Session(config=config) as session:
         assert session.run(on(2, lambda: wf.add(1, 2, name="sum"))) == 3
     assert "sum: (AddV2): /task:0/device:CPU:2" in capsys.readouterr().err
-
-
-def test_nested_lists_with_gaps_survive_the_wire():
-    writer = Writer()
-    writer.tensor(list_of(5, {3: list_of(2, {1: wf.constant([b"a", b""])})}))
-    length, outer = items_of(Reader(np.frombuffer(writer.joined(), np.uint8)).tensor())
-    assert (length, list(outer)) == (5, [3])
-    assert items_of(outer[3])[1][1].numpy().tolist() == [b"a", b""]

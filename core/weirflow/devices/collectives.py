@@ -26,20 +26,24 @@ _LARGE = 1 << 16  # Elements from which it pays that each task reduces only its 
 _REDUCTIONS: dict[str, Callable[[list[Tensor]], Tensor]] = {
     "SUM": lambda parts: ops.AddN(parts),
     "MEAN": lambda parts: ops.AddN(parts) / len(parts),
-    "MAX": lambda parts: functools.reduce(ops.Maximum, parts),
-    "MIN": lambda parts: functools.reduce(ops.Minimum, parts),
+    "MAX": lambda parts: functools.reduce(ops.Maximum, _alike(parts)),
+    "MIN": lambda parts: functools.reduce(ops.Minimum, _alike(parts)),
 }
 
 
 def all_reduce(value: Any, reduce_op: str = "SUM", name: str | None = None) -> Any:
     """The SUM, MEAN, MAX or MIN of all tasks' tensors, or of their nests of tensors.
 
-    They are combined in the order of the tasks, so every task gets the same bits.
+    They are combined in the order of the tasks, so every task gets the same bits. A None in the
+    nest, as for a missing gradient, stays None.
     """
     how = str(getattr(reduce_op, "name", reduce_op)).upper()
     if how not in _REDUCTIONS:
         raise ValueError(f"`reduce_op` must be one of {', '.join(_REDUCTIONS)}, not {reduce_op!r}.")
-    return _collective(_reduced, how, value, name or "all_reduce")
+    leaves = nest.flatten(value)
+    present = [leaf for leaf in leaves if leaf is not None] or leaves
+    results = iter(_collective(_reduced, how, present, name or "all_reduce"))
+    return nest.pack_sequence_as(value, [x if x is None else next(results) for x in leaves])
 
 
 def all_gather(value: Any, axis: int = 0, name: str | None = None) -> Any:
@@ -56,6 +60,11 @@ def broadcast(value: Any, root: int = 0, name: str | None = None) -> Any:
 
 def _exchanged(parts: list[Tensor], shape: Any) -> list[Tensor]:
     return ops._Exchange(parts, shape=shape) if len(parts) > 1 else parts
+
+
+def _alike(parts: list[Tensor]) -> list[Tensor]:
+    """Refuses shapes that differ, which would broadcast. Known ones are checked on arrival."""
+    return parts if is_known(parts[0].dims) else ops.Unpack(ops.Pack(parts), num=len(parts))
 
 
 def _reduced(x: Tensor, how: str) -> Tensor:

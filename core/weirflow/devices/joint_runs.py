@@ -4,7 +4,8 @@ Every task numbers its joint runs from 1. A message carries the number of its ru
 earlier run is dropped and one of a later run is kept, and the fingerprint of its graph. A task
 tells all the others when it is done or has failed. A run returns only when all are done, so an
 error anywhere is an error everywhere. A task that has to wait says so, once, since otherwise tasks
-whose graphs differ might wait for each other and never learn of it.
+whose graphs differ might wait for each other and never learn of it. One that computes for long
+says so from time to time, lest it be taken for silent.
 """
 
 from __future__ import annotations
@@ -14,30 +15,45 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import MutableMapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from weirflow.devices.mpi import link
+from weirflow.devices.names import place_of
 from weirflow.devices.wire import Message, pack
+from weirflow.frontend.scopes import working_in
 from weirflow.ir import errors
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.tensor import Tensor
+from weirflow.registry.catalog import ops
 from weirflow.runtime.values import EagerTensor, from_numpy
 
 _PATIENCE = "WEIRFLOW_MPI_TIMEOUT"
 _QUIET = 0.001  # Seconds for which a task waits before it says so.
 # What a message says. One of _VALUE with no value is a dead token. In one of _FAILED, the key is
-# the error's code, the path holds the task on which it began, and the value is its text.
-_VALUE, _WAITING, _DONE, _FAILED = range(4)
+# the error's code, the path holds the task on which it began, and the value is its text. One of
+# _COPY has the value of the variable that its key numbers.
+_VALUE, _COPY, _ALIVE, _DONE, _FAILED = range(5)
 Path = tuple[int, ...]
+
+
+class _Job(NamedTuple):
+    """What all runs of one graph have in common."""
+
+    fingerprint: int = 0
+    transfers: Sequence[Any] = ()
+    variables: Sequence[Any] = ()
 
 
 class _Shared:
     lock = threading.RLock()  # One joint run at a time.
     is_running = False
     count = 0
+    # By id: the variables of this task whose copies on the others are known to be like it.
+    copied: ClassVar[MutableMapping[int, Any]] = weakref.WeakValueDictionary()
 
 
 @functools.lru_cache(maxsize=1)
@@ -51,19 +67,30 @@ def _seconds(text: str) -> float:
 class _Run:
     """The transport of one run; `runtime.rendezvous` describes the methods that it must have."""
 
-    def __init__(self, number: int, fingerprint: int = 0, transfers: Sequence[Any] = ()) -> None:
-        self._number, self._fingerprint, self._transfers = number, fingerprint, transfers
+    def __init__(self, number: int, job: _Job) -> None:
+        self._number = number
+        self._fingerprint, self._transfers, self._variables = job
         self._unclaimed: dict[tuple[int, Path], EagerTensor | None] = {}
         self._tickets: dict[tuple[int, Path], tuple[int, int]] = {}  # Each with its sender.
         self._arrived: list[tuple[int, EagerTensor | None]] = []
-        self._busy = set(link.peers)  # Those that are not done.
+        self._unfinished = set(link.peers)
         self._idle_since, self._culprit = 0.0, link.rank
         self._has_waited, self.patience = False, float("inf")
+        self._busy_since = time.monotonic()
 
     def _tell_all(self, says: int, key: int = 0, path: Path = (), value: Any = None) -> None:
         parts = pack(self._number, says, self._fingerprint, key, path, value)
         for peer in link.peers:
             link.send(peer, parts)
+
+    def copy_variables(self) -> None:
+        """As `lowering.copies` describes. Messages keep their order, so this precedes updates."""
+        for index, variable in enumerate(self._variables):
+            if place_of(variable._device).task == link.rank and id(variable) not in _Shared.copied:
+                with working_in(None):
+                    value = ops.ReadVariableOp(variable.handle, dtype=variable.dtype)
+                self._tell_all(_COPY, index, (), value)
+                _Shared.copied[id(variable)] = variable
 
     def send(self, key: int, peer: int, path: Path, value: EagerTensor | None) -> None:
         link.send(peer, pack(self._number, _VALUE, self._fingerprint, key, path, value))
@@ -87,8 +114,11 @@ class _Run:
         for message in link.receive(self._number):
             self._idle_since = 0.0
             self._take(message)
-        if link.gone and (gone := link.gone & self._busy):
+        if link.gone and (gone := link.gone & self._unfinished):
             raise errors.UnavailableError(f"Task {min(gone)} has exited, and this run needs it.")
+        if (now := time.monotonic()) - self._busy_since > self.patience / 4:
+            self._busy_since = now
+            self._tell_all(_ALIVE)
 
     def _take(self, message: Message) -> None:
         if message.says == _FAILED:
@@ -103,7 +133,10 @@ class _Run:
                 "must build the same graphs, and run them in the same order with the same fetches."
             )
         if message.says == _DONE:
-            self._busy.discard(message.peer)
+            self._unfinished.discard(message.peer)
+        elif message.says == _COPY:
+            with working_in(None):
+                ops.AssignVariableOp(self._variables[message.key].handle, message.value)
         elif message.says == _VALUE:
             if (value := message.value) is not None:
                 self._check_shape(value, self._transfers[message.key], message.peer)
@@ -121,13 +154,15 @@ class _Run:
             )
 
     def _wait(self) -> None:
-        now = time.monotonic()
+        now = self._busy_since = time.monotonic()
         self._idle_since = self._idle_since or now
         if not self._has_waited and now - self._idle_since > _QUIET:
             self._has_waited = True
-            self._tell_all(_WAITING)
+            self._tell_all(_ALIVE)
         if now - self._idle_since > self.patience:
-            awaited = {peer for _, peer in self._tickets.values()} or self._busy or {link.rank}
+            awaited = (
+                {peer for _, peer in self._tickets.values()} or self._unfinished or {link.rank}
+            )
             raise errors.DeadlineExceededError(
                 f"Task {link.rank} has waited {self.patience:g} s for task {min(awaited)}.\n"
                 f"Every task must make this run. If one needs longer, raise {_PATIENCE}."
@@ -138,7 +173,7 @@ class _Run:
         """Wait until all are done, and have what was sent to them."""
         self._tell_all(_DONE)
         self.check()
-        while self._busy or link.is_sending:
+        while self._unfinished or link.is_sending:
             if time.monotonic() > deadline:
                 raise errors.DeadlineExceededError("The run took longer than its timeout.")
             self._wait()
@@ -147,6 +182,7 @@ class _Run:
     def fail(self, error: BaseException) -> None:
         """End the run on all tasks, with this error. One that came from another is passed on too,
         which shows that this task is alive."""
+        _Shared.copied.clear()
         if isinstance(error, errors.OpError):
             code, text = error.error_code, error.message
         elif isinstance(error, KeyboardInterrupt):
@@ -154,7 +190,7 @@ class _Run:
         else:
             code, text = errors.UnknownError.error_code, f"{type(error).__name__}: {error}"
         if isinstance(error, errors.DeadlineExceededError):
-            link.suspects.update(self._busy - link.gone - {self._culprit})
+            link.suspects.update(self._unfinished - link.gone - {self._culprit})
         encoded = np.frombuffer(text.encode(errors="replace"), np.uint8)
         self._tell_all(_FAILED, code, (self._culprit,), from_numpy(encoded))
 
@@ -162,8 +198,10 @@ class _Run:
 class JointExecutor:
     """Runs this task's part of a graph. `transfers` and `fingerprint` are its `Partitions`'."""
 
-    def __init__(self, executor: Any, transfers: Sequence[Any], fingerprint: int) -> None:
-        self._executor, self._transfers, self._fingerprint = executor, transfers, fingerprint
+    def __init__(
+        self, executor: Any, transfers: Sequence[Any], fingerprint: int, variables: Sequence[Any]
+    ) -> None:
+        self._executor, self._job = executor, _Job(fingerprint, transfers, variables)
 
     def __call__(self, inputs: Sequence[Tensor], timeout: float = 0) -> list[Tensor]:
         deadline = time.monotonic() + (timeout or float("inf"))
@@ -172,10 +210,11 @@ class JointExecutor:
                 raise errors.FailedPreconditionError(
                     "A run that spans tasks cannot be started from a callback of another."
                 )
-            run = _Run(_Shared.count + 1, self._fingerprint, self._transfers)
+            run = _Run(_Shared.count + 1, self._job)
             try:  # Counted in here, so that Ctrl-C leaves no counted run that the others wait for.
                 _Shared.count, _Shared.is_running = _Shared.count + 1, True
                 run.patience = _seconds(os.environ.get(_PATIENCE, "600"))
+                run.copy_variables()
                 results = self._executor(inputs, timeout, run)
                 run.finish(deadline)
             except BaseException as error:
@@ -196,5 +235,5 @@ def preparing() -> Any:
         except BaseException as error:
             if _Shared.count == count and not _Shared.is_running:
                 _Shared.count += 1
-                _Run(_Shared.count).fail(error)
+                _Run(_Shared.count, _Job()).fail(error)
             raise

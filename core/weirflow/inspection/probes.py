@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from weirflow.lowering.frame_layout import Layout
 
 MOST_EVENTS = 200_000
+PLANS = ("_Plan", "_StatefulPlan")  # Their time is that of the nodes inside, which have probes too.
 
 
 class Site(NamedTuple):

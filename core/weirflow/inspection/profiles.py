@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from weirflow.inspection.probes import Recording, Site
+from weirflow.inspection.probes import PLANS, Recording, Site
 from weirflow.inspection.traces import chrome_trace
 from weirflow.inspection.watcher import Watcher, current_watcher, switching
 from weirflow.ir.errors import FailedPreconditionError
@@ -70,7 +70,7 @@ class Profile:
         """The totals of the sites that share a key, dearest first, each with one of those sites."""
         groups = collections.defaultdict(list)
         for site in list(self._finished().sites.values()):
-            if site.probe.calls:
+            if site.probe.calls and site.op not in PLANS:
                 groups[key(site)].append(site)
         rows = []
         for (name, *_), sites in groups.items():

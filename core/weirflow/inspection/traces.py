@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from weirflow.devices.names import place_of
-from weirflow.inspection.probes import MOST_EVENTS, Recording, Site
+from weirflow.inspection.probes import MOST_EVENTS, PLANS, Recording, Site
 
 Event: TypeAlias = dict[str, Any]
 
@@ -34,7 +34,7 @@ def _in_order(recording: Recording, timeline: Sequence[Any]) -> Iterator[Call]:
         if plan and plan.site.owner is call.site.owner and call.end <= plan.end:
             site = call.site._replace(loops=plan.site.loops + call.site.loops)
             call = call._replace(site=site, iterations=plan.iterations + call.iterations)
-        elif call.site.op in ("_Plan", "_StatefulPlan"):
+        elif call.site.op in PLANS:
             plans[call.thread] = call
         yield call
 

@@ -13,7 +13,7 @@ from weirflow.frontend.graphs import Graph
 from weirflow.frontend.scopes import working_in
 from weirflow.ir import graph as ir
 from weirflow.ir.graph import Operation
-from weirflow.lowering import placement
+from weirflow.lowering import copies, placement
 from weirflow.lowering.five_primitives import Chains, lower_control_flow
 from weirflow.lowering.frame_layout import ROLES, FrameExecutor
 from weirflow.lowering.partitioning import Partitions, partition
@@ -28,6 +28,7 @@ _SOLITARY = ("Const", "Placeholder", "_Exchange", "_Agree")
 
 def distribute(graph: Graph, state: State, settings: Settings) -> Executable | None:
     """The executor for a specialised graph, or None if all of it lands on one device."""
+    variables = copies.placed_variables(graph)  # Regions will hide the nodes that use them.
     if (parts := partitions_of(graph, state, settings)) is None:
         return None
     executor = FrameExecutor(parts.graph)
@@ -35,12 +36,14 @@ def distribute(graph: Graph, state: State, settings: Settings) -> Executable | N
         return executor
     from weirflow.devices.joint_runs import JointExecutor
 
-    return JointExecutor(executor, parts.transfers, parts.fingerprint)
+    return JointExecutor(executor, parts.transfers, parts.fingerprint, variables)
 
 
 def partitions_of(graph: Graph, state: State, settings: Settings) -> Partitions | None:
     """Place, lower and cut a specialised graph. None if all of it lands on one device."""
     is_joint = placement.is_joint(graph.walk())
+    if is_joint and not has_primitives(graph):
+        copies.route_updates(graph)
     places = placement.place(graph, state.cpus or inventory.cpu_count(), is_joint)
     for node in graph.walk() if state.logs_placement else ():
         if node.device and node.type not in ("Const", "Placeholder"):

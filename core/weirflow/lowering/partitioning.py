@@ -23,7 +23,7 @@ from weirflow.ir import dtypes
 from weirflow.ir import graph as ir
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.graph import Operation, SymbolicTensor
-from weirflow.ir.origin import at
+from weirflow.ir.origin import GradientOrigin, at
 from weirflow.ir.specs import Kind
 from weirflow.ir.walks import has_effect
 from weirflow.registry.catalog import ops
@@ -89,6 +89,20 @@ def _counters(flat: ir.Graph) -> dict[Operation, Operation | None]:
     return {node: merges.get(frame[-1]) if frame else None for node, frame in frames.items()}
 
 
+def _structure(graph: ir.Graph) -> list[tuple[str, list[tuple[int, int] | None]]]:
+    """Its ops and their wiring. Constants and attributes may hold each task's own data, and the
+    nodes of a gradient depend on its sizes: one row broadcasts differently from several."""
+    nodes = [n for n in graph.walk() if n.type != "Const" and type(n.origin) is not GradientOrigin]
+    numbers = {node: number for number, node in enumerate(nodes)}
+    return [
+        (
+            node.type,
+            [(numbers[x.op], x.value_index) if x.op in numbers else None for x in node.inputs],
+        )
+        for node in numbers
+    ]
+
+
 class _Demand:
     """Which copies of the nodes, and which transfers, the fetches and effects need."""
 
@@ -121,7 +135,7 @@ class _Demand:
             self.places[node][place] = None
             self._pending.append((node, place))
             region = node.attrs.get("region")
-            inner = [n.type for n in region.graph.walk() if n.type != "Const"] if region else ()
+            inner = _structure(region.graph) if region else ()
             self._digest.update(repr((node.type, inner, place)).encode())
 
     def _use(self, edge: Edge) -> None:

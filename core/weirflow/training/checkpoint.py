@@ -19,7 +19,7 @@ from weirflow.training.objects import children_of, find_objects
 from weirflow.training.reader import CheckpointReader
 from weirflow.training.restoration import LoadStatus, Restoration
 from weirflow.training.state_file import Path
-from weirflow.training.values import random_state, value_of
+from weirflow.training.values import random_state, value_of, values_of
 
 
 def write_checkpoint(path: str, contents: TensorFile) -> None:
@@ -72,9 +72,8 @@ class Checkpoint(Namespace):
         """Save at exactly this path, and return it. The file is the path plus `.safetensors`."""
         session, path = _session(options), os.fsdecode(file_prefix)
         found = find_objects(self)
-        arrays = {
-            x.path: value_of(x.value, session) for x in found if isinstance(x.value, Variable)
-        }
+        variables = {x.path: x.value for x in found if isinstance(x.value, Variable)}
+        arrays = values_of(variables, session)
         objects = [x.path if isinstance(x.value, Variable) else x.children for x in found]
         write_checkpoint(
             path, TensorFile(arrays, {"objects": objects, "random": random_state(session)})

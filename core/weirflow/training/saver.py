@@ -15,7 +15,7 @@ from weirflow.ir.graph import SymbolicTensor
 from weirflow.training.checkpoint import write_checkpoint
 from weirflow.training.reader import CheckpointReader
 from weirflow.training.state_file import Path, Retention, checkpoint_exists
-from weirflow.training.values import assign_all, random_state, restore_random_state, value_of
+from weirflow.training.values import assign_all, random_state, restore_random_state, values_of
 
 
 class Saver:
@@ -85,7 +85,7 @@ class Saver:
         if global_step is not None:
             in_graph = sess is not None and isinstance(global_step, Variable | SymbolicTensor)
             path += f"-{int(sess.run(global_step) if in_graph else global_step):0{self._digits}}"
-        arrays = {name: value_of(variable, sess) for name, variable in self._variables.items()}
+        arrays = values_of(self._variables, sess)
         write_checkpoint(path, TensorFile(arrays, {"random": random_state(sess)}))
         if write_meta_graph and sess is not None:
             _save_graph(sess.graph, f"{path}.{meta_graph_suffix}")

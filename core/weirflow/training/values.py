@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from weirflow.frontend.devices import may_be_in_a_job
 from weirflow.frontend.random_keys import Streams, global_streams
 from weirflow.frontend.scopes import working_in
 from weirflow.frontend.variables import Variable
 from weirflow.ir import dtypes
-from weirflow.ir.errors import InvalidArgumentError
+from weirflow.ir.errors import FailedPreconditionError, InvalidArgumentError
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.specs import Kind
@@ -44,6 +45,37 @@ def read(handle: Tensor, dtype: dtypes.DType) -> np.ndarray:
 
 def value_of(variable: Variable, session: Any = None) -> np.ndarray:
     return read(_cell(variable, session), variable.dtype)
+
+
+def values_of(variables: Mapping[str, Variable], session: Any = None) -> dict[str, np.ndarray]:
+    """If several tasks hold a session's variables, all fetch them together."""
+    placed = {
+        name: variable
+        for name, variable in variables.items()
+        if isinstance(variable.handle, SymbolicTensor) and "/task:" in variable.device
+    }
+    fetched = _from_their_tasks(placed, session) if placed and may_be_in_a_job() else {}
+    return {
+        name: fetched[name] if name in fetched else value_of(variable, session)
+        for name, variable in variables.items()
+    }
+
+
+def _from_their_tasks(variables: dict[str, Variable], session: Any) -> dict[str, np.ndarray]:
+    from weirflow.devices import inventory
+    from weirflow.devices.names import place_of
+
+    homes = {place_of(variable.device).task or 0 for variable in variables.values()}
+    homes = set(filter(inventory.has_task, homes))
+    if len(homes) > 1 and session is not None:
+        return {name: np.asarray(value) for name, value in session.run(variables).items()}
+    for name, variable in variables.items():
+        if len(homes) == 1 and inventory.is_held_elsewhere(variable.device):
+            raise FailedPreconditionError(
+                f"{name!r} and the other placed variables exist only on task {min(homes)}. "
+                "Save them on that task alone."
+            )
+    return {}
 
 
 def assign_all(
