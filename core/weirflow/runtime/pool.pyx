@@ -3,6 +3,10 @@
 A worker spins for a short while after its last work, so that the next op finds it awake, and
 then sleeps. Nobody ever waits for a worker to wake: whoever opens a loop starts on it at once,
 and takes over the shares of those who have not come.
+
+It does wait for a worker that has begun, and on a busy machine that one may have lost its core.
+So the pool keeps an account of the time that sharing saves and wastes. When that is overdrawn,
+loops stay on their own threads for a while.
 """
 
 from posix.signal cimport SIG_SETMASK, sigfillset, sigset_t
@@ -26,6 +30,11 @@ cdef enum:
     SPIN_NANOSECONDS = 300_000
     WORTH_SHARING = 2_500  # The least work, in nanoseconds, that pays for one more thread.
     CHUNKS_PER_SHARE = 8
+    # In nanoseconds. A thread that has lost its core is away for a few milliseconds.
+    MOST_CREDIT = 10_000_000
+    FRESH_CREDIT = 1_000_000
+    TIME_ALONE = 100_000_000
+    ALWAYS_SHARED = 20_000_000
 
 
 cdef struct Share:  # One cache line each.
@@ -39,10 +48,12 @@ cdef struct Loop:
     int64_t is_owned  # atomic; the owner writes the fields below only while nobody is inside
     int64_t is_open  # atomic
     int64_t inside  # atomic: helpers that may be reading the fields below
+    int64_t helped, helpers_time  # atomic: the items that they did, and how long that took
     wf_range_function function
     void* argument
     int64_t chunk
     int share_count
+    int64_t credit, alone_until  # for the owner only
 
 
 cdef Loop loop
@@ -64,6 +75,7 @@ cdef void reset() noexcept nogil:
     pthread_cond_init(&bell, NULL)
     started, sleepers = 1, 0
     loop.is_owned = loop.is_open = loop.inside = 0
+    loop.credit, loop.alone_until = MOST_CREDIT, 0
     for worker in range(MOST_THREADS):
         mailboxes[worker] = 0
 
@@ -137,21 +149,25 @@ cdef void announce() noexcept nogil:
         pthread_mutex_unlock(&mutex)
 
 
-cdef void drain(int worker) noexcept nogil:
-    """Work through one's own share, and then what is left of the others."""
+cdef int64_t drain(int worker) noexcept nogil:
+    """Work through one's own share, and then what is left of the others. Counts the items."""
     cdef Share* share
-    cdef int64_t begin
+    cdef int64_t begin, end, done = 0
     cdef int offset
     for offset in range(loop.share_count):
         share = &shares[(worker + offset) % loop.share_count]
         while atomic_get(&share.next) < share.end:
             begin = atomic_add(&share.next, loop.chunk)
             if begin < share.end:
-                loop.function(loop.argument, begin, min(begin + loop.chunk, share.end), worker)
+                end = min(begin + loop.chunk, share.end)
+                loop.function(loop.argument, begin, end, worker)
+                done += end - begin
+    return done
 
 
 cdef bint join(int preferred) noexcept nogil:
     cdef int offset, worker
+    cdef int64_t began
     cdef bint joined = False
     if not atomic_get(&loop.is_open):
         return False
@@ -161,7 +177,9 @@ cdef bint join(int preferred) noexcept nogil:
             worker = (preferred + offset) % loop.share_count
             joined = atomic_replace(&shares[worker].is_claimed, 0, 1)
             if joined:
-                drain(worker)
+                began = nanoseconds()
+                atomic_add(&loop.helped, drain(worker))
+                atomic_add(&loop.helpers_time, nanoseconds() - began)
                 break
     atomic_add(&loop.inside, -1)
     return joined
@@ -171,6 +189,28 @@ cdef bint help_out() noexcept nogil:
     return join(1)
 
 
+cdef bint take_loop(double work) noexcept nogil:
+    """Become the owner, if there is none and sharing this much work is likely to pay."""
+    if not atomic_replace(&loop.is_owned, 0, 1):
+        return False
+    if loop.alone_until and nanoseconds() >= loop.alone_until:
+        loop.alone_until = 0
+    if loop.alone_until and work < ALWAYS_SHARED:
+        atomic_set(&loop.is_owned, 0)
+        return False
+    return True
+
+
+cdef void settle(int64_t own_items, int64_t own_time, int64_t wasted) noexcept nogil:
+    """Enter a finished loop in the account. The faster side is the one that kept its core."""
+    cdef double saved = loop.helpers_time if loop.helped else 0
+    if own_items:
+        saved = min(saved, <double>own_time * loop.helped / own_items)
+    loop.credit = min(loop.credit + <int64_t>saved - wasted, MOST_CREDIT)
+    if loop.credit < 0:
+        loop.credit, loop.alone_until = FRESH_CREDIT, nanoseconds() + TIME_ALONE
+
+
 cdef void parallel_for(
     int threads, int64_t count, double each, wf_range_function function, void* argument
 ) noexcept nogil:
@@ -178,7 +218,7 @@ cdef void parallel_for(
     cdef int worker
     cdef double worth = min(count * each / WORTH_SHARING, <double>count)
     threads = <int>min(<double>threads, worth) if worth > 0 else 0
-    if threads < 2 or not atomic_replace(&loop.is_owned, 0, 1):
+    if threads < 2 or not take_loop(count * each):
         if count > 0:
             function(argument, 0, count, 0)
         return
@@ -191,13 +231,18 @@ cdef void parallel_for(
         shares[worker].next = count * worker // threads
         shares[worker].end = count * (worker + 1) // threads
         shares[worker].is_claimed = worker == 0
+    loop.helped = loop.helpers_time = 0
+    cdef int64_t opened = nanoseconds()
     atomic_set(&loop.is_open, 1)
     announce()
-    drain(0)
+    cdef int64_t began = nanoseconds()
+    cdef int64_t own_items = drain(0)
+    cdef int64_t ended = nanoseconds()
     atomic_set(&loop.is_open, 0)
     while atomic_get(&loop.inside):
         attempt += 1
         relax(attempt)
+    settle(own_items, ended - began, began - opened + (nanoseconds() - ended if attempt else 0))
     atomic_set(&loop.is_owned, 0)
 
 
