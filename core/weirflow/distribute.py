@@ -2,4 +2,10 @@
 
 from weirflow._namespace import lazy as _lazy
 
-__getattr__, __dir__ = _lazy(__name__)
+_LEFT_OUT = dict.fromkeys(
+    ["MirroredStrategy", "MultiWorkerMirroredStrategy", "OneDeviceStrategy", "ReduceOp", "Server"],
+    "weirflow leaves out strategies and servers on purpose. Start the script with mpiexec, and "
+    'average its gradients with wf.distribute.all_reduce(gradients, "MEAN").',
+)
+
+__getattr__, __dir__ = _lazy(__name__, left_out=_LEFT_OUT)

@@ -270,6 +270,27 @@ def the_iterations_of_a_pipeline_overlap():
 
 
 @check
+def a_task_that_only_sends_does_not_run_far_ahead():
+    reached = Path(sys.argv[1], "reached")
+
+    def lead(i):
+        reached.with_suffix(f".{i}").touch()
+        return np.full(1 << 18, i, np.int32)
+
+    def follow(x):
+        time.sleep(0.3 if x[0] == 0 else 0)
+        return np.int32(reached.with_suffix(f".{x[0] + 30}").exists())
+
+    def step(i, too_far):
+        x = wf.numpy_function(lead, [i], wf.int32, stateful=False)
+        seen = on(1, lambda: too_far + wf.numpy_function(follow, [x], wf.int32, stateful=False))
+        return i + 1, seen
+
+    loop = wf.function(lambda: on(0, lambda: wf.while_loop(lambda i, _: i < 40, step, (0, 0))))
+    assert loop()[1] == 0
+
+
+@check
 def an_error_ends_the_run_on_all_tasks():
     @wf.function
     def total(n):

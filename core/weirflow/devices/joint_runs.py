@@ -35,8 +35,12 @@ _PATIENCE = "WEIRFLOW_MPI_TIMEOUT"
 _QUIET = 0.001  # Seconds for which a task waits before it says so.
 # What a message says. One of _VALUE with no value is a dead token. In one of _FAILED, the key is
 # the error's code, the path holds the task on which it began, and the value is its text. One of
-# _COPY has the value of the variable that its key numbers.
-_VALUE, _COPY, _ALIVE, _DONE, _FAILED = range(5)
+# _COPY has the value of the variable that its key numbers. _RECORDED is _VALUE, to be answered
+# with a receipt when its Recv runs.
+_VALUE, _RECORDED, _COPY, _ALIVE, _DONE, _FAILED = range(6)
+# A Send in a loop waits for a receipt after so many bytes, which keeps it from running far ahead
+# of its Recv. A message counts for at least what its objects take.
+_WINDOW, _LEAST = 1 << 22, 1 << 9
 Path = tuple[int, ...]
 
 
@@ -70,7 +74,8 @@ class _Run:
     def __init__(self, number: int, job: _Job) -> None:
         self._number = number
         self._fingerprint, self._transfers, self._variables = job
-        self._unclaimed: dict[tuple[int, Path], EagerTensor | None] = {}
+        self._unclaimed: dict[tuple[int, Path], Message] = {}
+        self._unrecorded: dict[int, int] = {}  # By key: bytes sent since the last receipt.
         self._tickets: dict[tuple[int, Path], tuple[int, int]] = {}  # Each with its sender.
         self._arrived: list[tuple[int, EagerTensor | None]] = []
         self._unfinished = set(link.peers)
@@ -92,14 +97,25 @@ class _Run:
                 self._tell_all(_COPY, index, (), value)
                 _Shared.copied[id(variable)] = variable
 
-    def send(self, key: int, peer: int, path: Path, value: EagerTensor | None) -> None:
-        link.send(peer, pack(self._number, _VALUE, self._fingerprint, key, path, value))
+    def send(self, key: int, peer: int, path: Path, value: EagerTensor | None) -> bool:
+        sent = self._unrecorded.get(key, 0)
+        says = _RECORDED if sent >= _WINDOW else _VALUE
+        parts = pack(self._number, says, self._fingerprint, key, path, value)
+        link.send(peer, parts)
+        self._unrecorded[key] = (0 if says == _RECORDED else sent) + sum(map(len, parts), _LEAST)
+        return says == _RECORDED
 
     def expect(self, key: int, peer: int, path: Path, ticket: int) -> None:
-        if (key, path) in self._unclaimed:
-            self._arrived.append((ticket, self._unclaimed.pop((key, path))))
-        else:
+        if (message := self._unclaimed.pop((key, path), None)) is None:
             self._tickets[key, path] = ticket, peer
+        else:
+            self._deliver(message, ticket)
+
+    def _deliver(self, message: Message, ticket: int) -> None:
+        self._arrived.append((ticket, message.value))
+        if message.says == _RECORDED:
+            key, path = ~message.key, message.path
+            link.send(message.peer, pack(self._number, _VALUE, self._fingerprint, key, path, None))
 
     def arrivals(self, is_idle: bool) -> list[tuple[int, EagerTensor | None]]:
         if not self._arrived:
@@ -137,13 +153,13 @@ class _Run:
         elif message.says == _COPY:
             with working_in(None):
                 ops.AssignVariableOp(self._variables[message.key].handle, message.value)
-        elif message.says == _VALUE:
+        elif message.says != _ALIVE:
             if (value := message.value) is not None:
                 self._check_shape(value, self._transfers[message.key], message.peer)
             if (waiting := self._tickets.pop((message.key, message.path), None)) is None:
-                self._unclaimed[message.key, message.path] = value
+                self._unclaimed[message.key, message.path] = message
             else:
-                self._arrived.append((waiting[0], value))
+                self._deliver(message, waiting[0])
 
     def _check_shape(self, value: EagerTensor, edge: Any, sender: int) -> None:
         if value.dims != edge.kind.dims and not are_compatible(value.dims, edge.kind.dims):

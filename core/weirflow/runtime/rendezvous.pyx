@@ -7,6 +7,7 @@
   `send(key, peer, path, value)`, with None for a dead token; `expect(key, peer, path, ticket)`;
   `arrivals(is_idle)`, which gives a (ticket, value) for each expected value that has come, and may
   pause if there is nothing else to do; and `check()`, which raises if the run must end.
+- If `send` returns true, the Send stays parked until a dead token comes back under the key `~key`.
 """
 
 cimport cython
@@ -98,15 +99,19 @@ cdef class Rendezvous:
                 value = None if activation.dead else new_value()
                 if value is not None:
                     check(assign(&(<Value>value).tensor, input_of(activation, 0)))
-                self.transport.send(key, peer, path, value)
+                if self.transport.send(key, peer, path, value):
+                    self.transport.expect(~key, peer, path, <size_t>activation)
+                    self.awaited += 1
+                    return WF_OK
             except BaseException as error:
                 return hold_as_is(workspace, error)
         frames.complete(run, activation)
         return WF_OK
 
     cdef int collect(self, Run* run, Workspace* workspace, bint is_idle) noexcept nogil:
-        """Complete the Recvs whose values the transport has."""
+        """Complete the Recvs whose values the transport has, and the Sends whose receipts."""
         cdef Tensor* tensor
+        cdef Activation* activation
         if not self.awaited:
             return WF_OK
         with gil:
@@ -114,7 +119,11 @@ cdef class Rendezvous:
                 for ticket, value in self.transport.arrivals(is_idle):
                     tensor = NULL if value is None else &(<Value?>value).tensor
                     self.awaited -= 1
-                    check(receive(run, <Activation*><size_t>ticket, tensor, False))
+                    activation = <Activation*><size_t>ticket
+                    if activation.node.role == frames.SEND:
+                        frames.complete(run, activation)
+                    else:
+                        check(receive(run, activation, tensor, False))
             except BaseException as error:
                 return hold_as_is(workspace, error)
         return WF_OK
