@@ -135,3 +135,8 @@ def test_it_outlasts_a_profile():
         wf.function(descend)(wf.constant(1.0))
     with pytest.raises(Invalid, match="Sqrt"):
         wf.sqrt(-1.0)
+
+
+def test_clipping_gradients_of_zero_is_no_alarm():
+    (clipped,), norm = wf.clip_by_global_norm([wf.zeros([2])], 1.0)
+    assert not np.any(clipped) and norm == 0

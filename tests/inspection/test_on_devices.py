@@ -1,10 +1,9 @@
 """Profiles and checks of a loop that spans two devices."""
 
-import json
-
 import pytest
 
 import weirflow as wf
+from chrome_traces import events_of
 
 
 @pytest.fixture
@@ -29,8 +28,7 @@ def test_the_trace_has_devices_and_iterations(descent, tmp_path):
     session, y = descent
     with wf.profile() as profile:
         session.run(y, {"x:0": [1e9]})
-    profile.save_trace(tmp_path / "trace.json")
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    events = events_of(profile, tmp_path)
     devices = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
     sums = [e for e in events if e["name"] == "Cumsum"]
     assert [(e["args"]["node"], devices[e["pid"]], e["args"]["iteration"]) for e in sums] == [

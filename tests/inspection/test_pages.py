@@ -192,3 +192,15 @@ def test_what_cannot_be_shown_is_refused():
         wf.show(looping.get_concrete_function(wf.ones([2])), 1)
     with pytest.raises(KeyError, match="no node named"):
         wf.show(wf.Graph(), "missing:0")
+
+
+def test_stretches_are_named_and_constants_that_were_fused_are_not_drawn():
+    def chain(x):
+        for _ in range(60):
+            x = wf.cumsum(wf.tanh(x + 1), name="step")
+        return x
+
+    before, after = views_of(wf.show(chain, wf.ones([3])))
+    stretches = [item["title"] for item in before["items"] if item["kind"] == "group"]
+    assert stretches[0].startswith("x … ") and stretches[-1].endswith(" … step_59")
+    assert "constant" not in [item["kind"] for item in after["items"]]

@@ -1,12 +1,13 @@
 import collections
-import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import weirflow as wf
+from chrome_traces import events_of
 from weirflow.frontend import watching
 from weirflow.lowering.settings import override
 
@@ -23,11 +24,6 @@ SQUARE = f"test_profiles.py:{nested.__code__.co_firstlineno + 3}"
 
 def calls(rows):
     return {row.name: row.calls for row in rows}
-
-
-def events_of(profile, tmp_path):
-    profile.save_trace(tmp_path / "trace.json")
-    return json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
 
 
 def test_a_function_compiled_earlier_is_counted_and_then_left_alone(executor):
@@ -146,3 +142,17 @@ def test_misuse_is_refused():
         wf.profile(-1)
     with pytest.raises(ValueError, match="'op', 'line'"):
         profile.table(by=("device",))
+
+
+def test_slices_nest_with_callbacks_and_threads(executor, tmp_path):
+    inner = wf.function(nested)
+
+    @wf.function
+    def outer(x):
+        for _ in wf.range(2):
+            x = wf.py_function(lambda y: inner(y + 0, wf.constant(1)), [x], x.dtype) @ x
+        return x
+
+    with wf.profile() as profile, ThreadPoolExecutor(3) as pool:
+        list(pool.map(outer, [wf.eye(64)] * 3))
+    assert sum(e["name"] == "MatMul" for e in events_of(profile, tmp_path)) == 3 * 2 * 4

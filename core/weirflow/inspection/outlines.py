@@ -20,6 +20,7 @@ from weirflow.passes.text import attribute_texts, constant_text, type_text
 WIDEST = 50
 _DEEPEST_SCOPES = 12
 _LONGEST_TEXT = 400
+_LONGEST_END = 16  # Two of them fit in a label.
 
 Item: TypeAlias = dict[str, Any]  # `page/model.js` lists the fields.
 Times: TypeAlias = Mapping[tuple[str, str], tuple[int, int]]  # Calls and ns, by name and op.
@@ -39,13 +40,15 @@ class _Outliner:
         used = {x.op for node in nodes for x in node.inputs}
         used |= {y.op for each in graphs for y in each.outputs}
         ordered = {c for node in nodes if node.control_inputs for c in (node, *node.control_inputs)}
-        # Constants are written where they are used, and not drawn. Nor are the loop variables
-        # that a condition ignores.
-        self._hidden = {n for n in used - ordered if n.type == "Const" and not _is_variable(n)}
+        # Constants are written where they are used, and not drawn, unless a session may yet fetch
+        # one that has no use. Nor are the loop variables that a condition ignores.
+        constants = {node for node in nodes if node.type == "Const" and not _is_variable(node)}
+        self._hidden = (constants if graph.outputs else constants & used) - ordered
         tests = [node.attrs["cond"] for node in nodes if node.type == "While"]
         self._hidden |= {x.op for test in tests for x in test.inputs} - used
         self._add(kind="graph", title="")
         self._numbers = {node: self._add() for node in nodes if node not in self._hidden}
+        self._end_names = {n: _as_ends(node.name) for node, n in self._numbers.items()}
         self.items[0]["children"] = self._contents(graph)
         for node, number in self._numbers.items():
             self.items[number].update(self._describe(node))
@@ -113,6 +116,7 @@ class _Outliner:
             inside = self._grouped(members, level + 1, levels_left - 1)
             if len(members) > 2:
                 inside = [self._add(kind="group", title=f"{scope}/", children=inside)]
+                self._end_names[inside[0]] = _as_ends(f"{scope}/")
             children += inside
         return self._in_stretches(children)
 
@@ -120,11 +124,20 @@ class _Outliner:
         while len(children) > WIDEST:
             count = -(-len(children) // WIDEST)
             ends = [len(children) * part // count for part in range(count + 1)]
-            children = [
-                self._add(kind="group", title=f"part {part} of {count}", children=children[a:b])
-                for part, (a, b) in enumerate(itertools.pairwise(ends), 1)
-            ]
+            children = [self._add_stretch(children[a:b]) for a, b in itertools.pairwise(ends)]
         return children
+
+    def _add_stretch(self, children: list[int]) -> int:
+        """A box that is named after its first and last items."""
+        first, last = self._end_names[children[0]][0], self._end_names[children[-1]][1]
+        number = self._add(kind="group", title=f"{first} … {last}", children=children)
+        self._end_names[number] = first, last
+        return number
+
+
+def _as_ends(name: str) -> tuple[str, str]:
+    short = name if len(name) <= _LONGEST_END else f"…{name[1 - _LONGEST_END :]}"
+    return short, short
 
 
 def _is_variable(node: Operation) -> bool:

@@ -136,7 +136,7 @@ def clip_by_global_norm(
     """
     norm = global_norm(t_list) if use_norm is None else extend.convert_to_tensor(use_norm)
     limit = extend.convert_to_tensor(clip_norm, norm.dtype)
-    scale = limit * ops.Minimum(1 / norm, 1 / limit) + (norm - norm)
+    scale = limit * (1 / ops.Maximum(norm, limit)) + (norm - norm)
     clipped = [
         None if t is None else _in_place_of(t, ops.Mul(_values(t), scale, name=name))
         for t in t_list
