@@ -2,7 +2,8 @@
 
     python -m weirflow_tools.benchmarks.tasks
 
-It starts `mpiexec` itself. The batch is the same in all, and is shared out among the tasks.
+It starts `mpiexec` itself. The batch is the same in all, and is shared out among the tasks. The
+ceiling is what this machine gives two tasks that keep their gradients to themselves.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ WIDTHS, BATCH, ROUNDS = (784, 256, 256, 10), 2048, 80
 ROUND_TRIPS, LARGE_BYTES = 50, 1 << 21
 
 
-def seconds_a_step() -> float:
+def seconds_a_step() -> list[float]:
+    """With the gradients averaged, and without."""
     random, rows = np.random.default_rng(0), BATCH // wf.distribute.task_count()
     images = wf.constant(random.normal(size=(rows, WIDTHS[0])), wf.float32)
     labels = wf.constant(random.integers(0, WIDTHS[-1], rows))
@@ -32,20 +34,29 @@ def seconds_a_step() -> float:
     weights = [wf.Variable(random.normal(0, 0.05, shape), dtype=wf.float32) for shape in shapes]
 
     @wf.function
-    def step() -> None:
+    def step(averages: bool) -> None:
         with wf.GradientTape() as tape:
             hidden = images
             for matrix in weights[:-1]:
                 hidden = wf.nn.relu(hidden @ matrix)
             losses = wf.nn.sparse_softmax_cross_entropy_with_logits(labels, hidden @ weights[-1])
             loss = wf.reduce_mean(losses)
-        gradients = wf.distribute.all_reduce(tape.gradient(loss, weights), "MEAN")
+        gradients = tape.gradient(loss, weights)
+        if averages:
+            gradients = wf.distribute.all_reduce(gradients, "MEAN")
         for matrix, gradient in zip(weights, gradients, strict=True):
             matrix.assign_sub(0.01 * gradient)
 
-    return (
-        fastest(lambda: [step(), step()], rounds=ROUNDS)[0] / 2
-    )  # One alone may get a head start.
+    def averaged() -> None:  # Twice, since a task may get a head start on one.
+        step(True)
+        step(True)
+
+    def apart() -> None:
+        step(False)
+        step(False)
+        wf.distribute.all_reduce(0)  # The slower task sets the pace.
+
+    return [seconds / 2 for seconds in fastest(averaged, apart, rounds=ROUNDS)]
 
 
 def seconds_a_hop(size: int, round_trips: int) -> float:
@@ -66,7 +77,7 @@ def seconds_a_hop(size: int, round_trips: int) -> float:
 
 
 def measure() -> None:
-    found = {"step": seconds_a_step()}
+    found = dict(zip(("step", "apart"), seconds_a_step(), strict=True))
     if wf.distribute.task_count() > 1:
         empty, one = wf.function(wf.distribute.all_reduce), wf.constant(1.0)
         found["run"] = fastest(lambda: [empty(one) for _ in range(10)], rounds=ROUNDS)[0] / 10
@@ -90,6 +101,7 @@ def main() -> None:
         f"a training step: {one['step'] * 1e3:.1f} ms on one task, {two['step'] * 1e3:.1f} on two"
     )
     print(f"speed-up:        {one['step'] / two['step']:.2f}")
+    print(f"its ceiling:     {one['step'] / two['apart']:.2f}")
     print(f"a joint run:     {two['run'] * 1e6:.0f} us, with one all_reduce of a scalar")
     print(f"a hop:           {two['small'] * 1e6:.0f} us")
     print(f"bandwidth:       {LARGE_BYTES / two['large'] / 1e9:.2f} GB/s")
