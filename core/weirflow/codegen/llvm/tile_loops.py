@@ -13,6 +13,8 @@ from weirflow.ir.dtypes import DType, bool_, uint8
 _ROUND_BYTES = 128  # Several vectors, so that their long chains of dependent steps overlap.
 _MOST_INPUTS = 64  # Each has a bit in `singles`.
 _MOST_PRIMITIVES = 400
+# A longer body fills the processor's window, which then cannot load the next rounds early.
+_FEWEST_TO_PREFETCH, _PREFETCHED_ROUNDS = 24, 16
 
 
 def is_worth_a_loop(expression: Expression) -> bool:
@@ -53,6 +55,10 @@ class TileLoop:
             x: self._load(f, f.at(start, f.let(f"mul i64 {position}, {stride}")), x.dtype)
             for x, (start, stride) in zip(inputs, sources, strict=True)
         }
+        if len(walk(outputs)) >= _FEWEST_TO_PREFETCH:
+            ahead = f.let(f"add i64 {position}, {_PREFETCHED_ROUNDS * self._lanes}")
+            for x, (start, stride) in zip(inputs, sources, strict=True):
+                self._prefetch(f, f.at(start, f.let(f"mul i64 {ahead}, {stride}")), x.dtype)
         evaluation = Evaluation(f, self._lanes, loaded)
         for start, y in zip(targets, [evaluation(x) for x in outputs], strict=True):
             value = f.convert("zext", y, uint8) if y.dtype is bool_ else y
@@ -78,6 +84,11 @@ class TileLoop:
             f.let(f"select i1 {is_single}, ptr {room}, ptr {start}"),
             f.let(f"select i1 {is_single}, i64 0, i64 {dtype.size}"),
         )
+
+    def _prefetch(self, f: Function, address: str, dtype: DType) -> None:
+        f.module.parts["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        for offset in range(0, self._lanes * dtype.size, 64):
+            f.do(f"call void @llvm.prefetch.p0(ptr {f.at(address, offset)}, i32 0, i32 3, i32 1)")
 
     def _load(self, f: Function, address: str, dtype: DType) -> Vector:
         x = Vector("zeroinitializer", _stored(dtype), self._lanes)
