@@ -4,6 +4,7 @@ Each `.pyx` file is a module. Each `native/` folder of C files is the module `_n
 package that holds it; a `generate.py` there prints one more source, and `*.simd.c` files are
 compiled once for each instruction set. WEIRFLOW_DEBUG=1 adds bounds checks and the address and
 undefined-behaviour sanitizers; WEIRFLOW_DEBUG=thread, bounds checks and the thread sanitizer.
+WEIRFLOW_DEBUG=kernels builds only the ops' vector kernels, with the address sanitizer.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from setuptools.command.build_ext import build_ext
 
 ROOTS = [Path("core"), Path("ops_builtin")]
 HEADERS = Path("core/weirflow/extend/include")
-VARIANT = {"1": "debug", "thread": "thread"}.get(os.environ.get("WEIRFLOW_DEBUG", ""), "release")
+VARIANTS = {"1": "debug", "thread": "thread", "kernels": "kernels"}
+VARIANT = VARIANTS.get(os.environ.get("WEIRFLOW_DEBUG", ""), "release")
 DEBUG = VARIANT != "release"
 BUILD = Path("build", VARIANT)
 
@@ -33,6 +35,7 @@ FLAGS += ["-fvisibility=hidden", "-pthread"]
 SANITIZE = {
     "debug": ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"],
     "thread": ["-fsanitize=thread"],
+    "kernels": ["-fsanitize=address"],
 }.get(VARIANT, [])
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -109,6 +112,16 @@ def cython_modules() -> list[Extension]:
     )
 
 
+def modules() -> list[Extension]:
+    if VARIANT != "kernels":
+        return [*cython_modules(), *c_modules()]
+    return [
+        module
+        for module in c_modules()
+        if module.name.startswith("weirflow_ops.") and any(".simd." in x for x in module.sources)
+    ]
+
+
 class BuildExtensions(build_ext):
     """Compiles only the objects that are out of date, all of them in parallel."""
 
@@ -158,7 +171,7 @@ class BuildExtensions(build_ext):
 
 if __name__ == "__main__":
     setup(
-        ext_modules=[*cython_modules(), *c_modules()],
+        ext_modules=modules(),
         cmdclass={"build_ext": BuildExtensions},
         options={"build": {"build_base": str(BUILD)}},
     )

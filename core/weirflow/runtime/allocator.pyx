@@ -11,6 +11,12 @@ from weirflow.runtime.platform cimport (
 
 import os
 
+
+cdef extern from "<dlfcn.h>":
+    void* RTLD_DEFAULT
+    void* dlsym(void*, const char*)
+
+
 cdef enum:
     CLASSES = 256
     HUGE = 4 << 20
@@ -20,6 +26,10 @@ cdef enum:
 # A larger request would be granted by an overcommitting system, and the process killed later.
 cdef size_t largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
+# The address sanitizer sees a block's end, and its use after release, only if blocks are exact and
+# really freed. It may have been loaded for the kernels alone.
+cdef bint is_watched = IS_SANITIZED or dlsym(RTLD_DEFAULT, "__asan_init") != NULL
+
 cdef int64_t lock = 0  # Guards all that follows.
 cdef void* free_blocks[CLASSES]  # Each block's first word points to the next.
 cdef int64_t cached = 0, live = 0, peak = 0, live_count = 0
@@ -28,6 +38,8 @@ cdef int64_t grants_left = -1
 
 cdef size_t rounded(size_t size) noexcept nogil:
     """The size of the block that serves a request: four steps for each doubling."""
+    if is_watched:
+        return max(size, <size_t>64)
     if size <= 256:
         return 64 if size <= 64 else (size + 63) & ~(<size_t>63)
     cdef size_t step = (<size_t>1) << (highest_bit(size - 1) - 2)
@@ -93,8 +105,7 @@ cdef void release(void* block, size_t size) noexcept nogil:
     spin_lock(&lock)
     live -= size
     live_count -= 1
-    # The sanitizer can only see a use after free if the block is really freed.
-    cdef bint keep = cached + <int64_t>size <= MOST_CACHED and not IS_SANITIZED
+    cdef bint keep = cached + <int64_t>size <= MOST_CACHED and not is_watched
     if keep:
         (<void**>block)[0] = stack[0]
         stack[0] = block

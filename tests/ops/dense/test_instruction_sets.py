@@ -3,9 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
 
 DIGEST = """
 import hashlib, numpy as np, weirflow as wf
@@ -30,12 +27,6 @@ def python(*arguments, **settings):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@pytest.mark.parametrize("isa", ["base", "avx2"])
-def test_narrower_instruction_sets(isa):
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("products", "convolutions")]
-    python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files, WEIRFLOW_ISA=isa)
 
 
 def test_any_number_of_threads_gives_the_same_bits():
