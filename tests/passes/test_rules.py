@@ -14,6 +14,7 @@ ODD = np.float32([[np.nan, np.inf, -np.inf], [0.0, -0.0, 2.5]])
 INTS = np.int32([[-(2**31), 2**31 - 1, 0], [7, -3, 1]])
 X, W, BIAS = ramp(2, 3), ramp(3, 4), ramp(4)
 IMAGE, FILTER = ramp(1, 5, 5, 3), ramp(3, 3, 3, 4) / 9
+PADDINGS = [[0, 0], [0, 0], [2, 1], [0, 1]]
 HEADS = ramp(2, 16, 16) / 9
 ANY, ROWS = [wf.TensorSpec(None)], [wf.TensorSpec([None, 3])]
 raw = wf.raw_ops
@@ -172,7 +173,30 @@ CASES = {
     "drop_transpose": (Case(lambda x: wf.transpose(x[:1])), Case(lambda x: wf.transpose(x))),
     "transpose_late": (
         Case(lambda x: wf.transpose(wf.tanh(nchw(x) + ramp(3, 1, 1)), [0, 2, 3, 1]), IMAGE),
-        Case(lambda x: nchw(x) + x[0, 0, :, 0], IMAGE),
+        Case(lambda x: nchw(x) + wf.reshape(x, [3, 5, 5]), IMAGE),
+    ),
+    "combine_channels_last": (
+        Case(
+            lambda x: (y := nchw(x), wf.where(y > 0, wf.transpose(x[0]), y), wf.add_n([y, -y])),
+            IMAGE,
+        ),
+        Case(lambda x: (y := wf.transpose(x, [0, 2, 1, 3]), y + 1), IMAGE),
+    ),
+    "pool_channels_last": (
+        Case(lambda x: wf.nn.max_pool2d(nchw(x), [3, 2], [1, 2], PADDINGS, "NCHW"), IMAGE),
+        Case(lambda x: wf.nn.max_pool2d(nchw(x), 2, 1, "SAME"), IMAGE),
+    ),
+    "join_channels_last": (
+        Case(lambda x: wf.concat([wf.reshape(x, [1, 3, 5, 5]), nchw(x)], -2), IMAGE),
+        Case(lambda x: wf.concat([wf.transpose(x), wf.transpose(-x)], 1), IMAGE),
+    ),
+    "split_channels_last": (
+        Case(lambda x: (wf.split(nchw(x), 3, 1), wf.split(nchw(x), [2, 3], -1)), IMAGE),
+        Case(lambda x: wf.split(wf.transpose(x), 3), IMAGE),
+    ),
+    "crop_channels_last": (
+        Case(lambda x: wf.pad(wf.slice(nchw(x), [0, 1, 2, 0], [1, 2, 3, -1]), PADDINGS), IMAGE),
+        Case(lambda x: wf.pad(wf.transpose(x), PADDINGS), IMAGE),
     ),
     "drop_empty_reduction": (
         Case(lambda x: raw.Sum(input=x, reduction_indices=np.int32([]))),
@@ -281,6 +305,25 @@ def test_convolution_with_batch_norm_is_one_kernel_a_layer(layout):
     ends = ["Transpose"] * (layout == "NCHW")
     outcome = optimised(program, ramp(2, 4, 4, 4), tolerance=1e-3)
     assert outcome.ops == [*ends, *["_Conv2DAdd"] * 3, *ends]
+
+
+@pytest.mark.parametrize("batch", [2, None])
+def test_a_network_with_channels_first_and_its_gradient_keep_them_last(batch):
+    def program(x, w, b):
+        def layer(x):
+            return wf.nn.bias_add(wf.nn.conv2d(x, w, 1, "SAME", "NCHW"), b, "NCHW")
+
+        with wf.GradientTape() as tape:
+            tape.watch([w, b])
+            x = wf.nn.max_pool2d(wf.nn.relu(layer(x)), 3, 2, "SAME", "NCHW")
+            y = wf.compat.v1.nn.fused_batch_norm(layer(x), b, b, data_format="NCHW")[0]
+            x = wf.concat([y * wf.sigmoid(y) + x, x], 2)
+            y = layer(wf.nn.avg_pool2d(x, 2, 1, "SAME", "NCHW"))
+        return [y, *tape.gradient(y, [w, b], y)] if batch else y
+
+    inputs = ramp(2, 4, 6, 7), ramp(3, 3, 4, 4) / 9, BIAS
+    signature = [wf.TensorSpec(dims) for dims in [(batch, 4, 6, 7), (3, 3, 4, 4), (4,)]]
+    assert optimised(program, *inputs, signature=signature, tolerance=1e-3).count("Transpose") == 2
 
 
 @pytest.mark.parametrize(

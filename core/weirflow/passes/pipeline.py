@@ -12,7 +12,7 @@ from weirflow.passes.options import PHASES, Options
 from weirflow.passes.patterns import candidates_for
 from weirflow.passes.pruning import prune
 from weirflow.passes.rewriter import Report, Rewriter
-from weirflow.passes.rules import algebra, layout, shapes  # noqa: F401 (They register rules.)
+from weirflow.passes.rules import algebra, channels, layout, shapes  # noqa: F401 (For the rules.)
 from weirflow.passes.updates import read_before_updating
 from weirflow.registry import catalog
 

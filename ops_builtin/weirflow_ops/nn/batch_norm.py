@@ -38,12 +38,15 @@ _OPTIONS = (
 
 
 class _Layout:
-    """Moves between a node's images and its vectors, which have an element for each channel."""
+    """A node's images, and its vectors, which have an element for each channel.
+
+    The arithmetic has the channels last, as the convolutions around it do.
+    """
 
     def __init__(self, node: Node) -> None:
         self.rank = len(node.attrs["data_format"])
         self.axis = node.attrs["data_format"].index("C")
-        self.others = [axis for axis in range(self.rank) if axis != self.axis]
+        self.others = list(range(self.rank - 1))
 
     def checked_dims(self, x: Tensor, vectors: Sequence[Tensor]) -> tuple[Dims, Dims]:
         """The shape of the images, and that of the vectors."""
@@ -59,20 +62,22 @@ class _Layout:
         return tuple(dims), (dims[self.axis],)
 
     def image(self, x: Tensor, like: Tensor) -> Tensor:
-        """x, with its rank checked, in the dtype of the vector `like`."""
+        """x, with its rank checked and its channels last, in the dtype of the vector `like`."""
         if x.dims is None:
             x = ops.EnsureShape(x, shape=[None] * self.rank)
-        return _cast_like(x, like)
+        x = _cast_like(x, like)
+        return ops.Transpose(x, [0, *range(2, self.rank), 1]) if self.axis == 1 else x
+
+    def restored(self, y: Tensor, like: Tensor) -> Tensor:
+        """A result in the layout and the dtype of the input `like`."""
+        y = _cast_like(y, like)
+        return ops.Transpose(y, [0, self.rank - 1, *self.others[1:]]) if self.axis == 1 else y
 
     def vector(self, vector: Tensor, x: Tensor) -> Tensor:
         """The vector, with its length checked: broadcasting must not hide a wrong one."""
-        if x.dims is not None and x.dims[self.axis] is not None:
-            size = x.dims[self.axis]
+        if x.dims is not None and (size := x.dims[-1]) is not None:
             return vector if vector.dims == (size,) else ops.EnsureShape(vector, shape=[size])
-        return ops.Reshape(vector, shape_of(x)[self.axis : self.axis + 1])
-
-    def spread(self, vector: Tensor) -> Tensor:
-        return ops.Reshape(vector, [-1] + [1] * (self.rank - 2)) if self.axis == 1 else vector
+        return ops.Reshape(vector, shape_of(x)[-1:])
 
     def count(self, x: Tensor) -> Tensor:
         """The number of elements in each channel."""
@@ -100,7 +105,7 @@ def _forward(node: Node) -> list[Tensor]:
     scale, offset = layout.vector(scale, x), layout.vector(offset, x)
     if node.attrs["is_training"]:
         mean = ops.Mean(x, layout.others)
-        centred = x - layout.spread(mean)
+        centred = x - mean
         variance = ops.Mean(ops.Square(centred), layout.others)
         count, rate = layout.count(x), node.attrs["exponential_avg_factor"]
         reported = [mean, variance * (count / ops.Maximum(count - 1, 1))]
@@ -109,9 +114,9 @@ def _forward(node: Node) -> list[Tensor]:
             reported = [(1 - rate) * layout.vector(old, x) + rate * new for old, new in pairs]
     else:
         mean, variance = reported = [layout.vector(moment, x) for moment in running]
-        centred = x - layout.spread(mean)
+        centred = x - mean
     factor = scale * ops.Rsqrt(variance + node.attrs["epsilon"])
-    y = _cast_like(centred * layout.spread(factor) + layout.spread(offset), given)
+    y = layout.restored(centred * factor + offset, given)
     unused = [constant([], scale.dtype)] if node.type.endswith("V3") else []
     return [y, *reported, mean, variance, *unused]
 
@@ -130,12 +135,12 @@ def _backward(node: Node) -> list[Tensor]:
     scale = _cast_like(scale, mean)
     scale, mean, variance = (layout.vector(vector, x) for vector in (scale, mean, variance))
     inverse = ops.Rsqrt(variance + node.attrs["epsilon"])
-    normal = (x - layout.spread(mean)) * layout.spread(inverse)
+    normal = (x - mean) * inverse
     d_scale, d_offset = ops.Sum(dy * normal, layout.others), ops.Sum(dy, layout.others)
     if node.attrs["is_training"]:
         count = layout.count(x)
-        dy = dy - layout.spread(d_offset / count) - normal * layout.spread(d_scale / count)
-    dx = _cast_like(dy * layout.spread(scale * inverse), given)
+        dy = dy - d_offset / count - normal * (d_scale / count)
+    dx = layout.restored(dy * (scale * inverse), given)
     return [dx, d_scale, d_offset, *[constant([], mean.dtype)] * 2]
 
 

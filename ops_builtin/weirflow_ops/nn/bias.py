@@ -121,6 +121,8 @@ def _(node: Node) -> Tensor:
     (dy,), axis = node.inputs, _channel_axis(node)
     if dy.dims is not None:
         rank = len(dy.dims)
+        if axis == 1 and rank in (4, 5):  # As the convolutions around it have their images.
+            dy, axis = ops.Transpose(dy, [0, *range(2, rank), 1]), -1
         return ops.Sum(dy, [other for other in range(rank) if other != axis % rank])
     others = ops.Range(0, ops.Rank(dy) - 1, 1)
     return ops.Sum(dy, ops.SelectV2(others > 0, others + 1, 0) if axis == 1 else others)

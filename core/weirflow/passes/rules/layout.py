@@ -10,12 +10,12 @@ import numpy as np
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import element_count, is_known
 from weirflow.ir.tensor import Tensor
-from weirflow.passes.facts import cannot_fail, value_of
+from weirflow.passes.facts import cannot_fail
 from weirflow.passes.patterns import capture, match, rewrite
 from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Traits
 
-_VIEW, _ELEMENTWISE = Traits(view=True), Traits(elementwise=True)
+_VIEW = Traits(view=True)
 _X, _PERM = capture("x"), capture("perm", constant=True)
 
 
@@ -23,7 +23,7 @@ def reshaped(x: Tensor, dims: Any) -> Tensor:
     return x if x.dims == tuple(dims) else ops.Reshape(x, np.array(dims, np.int64))
 
 
-def _is_permutation(perm: np.ndarray, x: SymbolicTensor) -> bool:
+def is_permutation(perm: np.ndarray, x: SymbolicTensor) -> bool:
     return x.dims is not None and sorted(perm.ravel().tolist()) == list(range(len(x.dims)))
 
 
@@ -61,47 +61,20 @@ def merge_reshapes(node: Operation, first: Operation, x: SymbolicTensor) -> Tens
 )
 def merge_transposes(x: SymbolicTensor, first: np.ndarray, perm: np.ndarray) -> Tensor | None:
     """Two permutations are one."""
-    are_sound = _is_permutation(first, x) and _is_permutation(perm, x)
+    are_sound = is_permutation(first, x) and is_permutation(perm, x)
     return ops.Transpose(x, first[perm]) if are_sound else None
 
 
 @rewrite(match("Transpose", _X, _PERM), phase="layout")
 def drop_transpose(node: Operation, x: SymbolicTensor, perm: np.ndarray) -> Tensor | None:
     """To move only axes of size one is to reshape."""
-    if x.dims is None or not _is_permutation(perm, x):
+    if x.dims is None or not is_permutation(perm, x):
         return None
     axes = perm.tolist()
     if axes == sorted(axes):
         return x
     long = [axis for axis in axes if x.dims[axis] != 1]
     return reshaped(x, node.outputs[0].dims) if is_known(x.dims) and long == sorted(long) else None
-
-
-@rewrite(
-    match(_ELEMENTWISE, match("Transpose", _X, _PERM, sole=True)),
-    match(_ELEMENTWISE, capture("_"), match("Transpose", _X, _PERM, sole=True)),
-    phase="layout",
-)
-def transpose_late(node: Operation, x: SymbolicTensor, perm: np.ndarray, **_: Any) -> Tensor | None:
-    """f(transpose(x)) -> transpose(f(x)) for images, so that the change of layout after one
-    layer meets the one before the next."""
-    if len(perm) < 4 or not _is_permutation(perm, x) or len(node.outputs) > 1:
-        return None
-    inputs: list[Any] = []
-    for y in node.inputs:
-        if y.dims == ():
-            inputs.append(y)
-        elif y.op.type == "Transpose" and np.array_equal(value_of(y.op.inputs[1]), perm):  # type: ignore[arg-type]
-            inputs.append(y.op.inputs[0])
-        elif (values := value_of(y)) is not None and values.ndim <= len(perm):
-            padded = values.reshape((1,) * (len(perm) - values.ndim) + values.shape)
-            inputs.append(ops.Transpose(padded, np.argsort(perm)))
-        else:
-            return None
-    if any(y.op.control_inputs for y in node.inputs):
-        return None
-    (result,) = node.graph.add_node(node.definition, inputs, node.attrs).outputs  # type: ignore[attr-defined]
-    return ops.Transpose(result, perm)
 
 
 @rewrite(match("Sum Prod Mean Max Min All Any", _X, capture("axes", constant=True)), phase="layout")
