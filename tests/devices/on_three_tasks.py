@@ -79,6 +79,29 @@ def a_feed_is_read_on_the_task_that_holds_it():
 
 
 @check
+def a_feed_stays_on_its_task_in_a_graph_of_primitives():
+    with wf.Graph().as_default(), v1.Session() as session:
+        x, taken = on(1, lambda: [v1.placeholder(dtype, []) for dtype in (wf.int32, wf.bool)])
+        low, high = wf.raw_ops.Switch(data=x, pred=taken)
+        y, _ = wf.raw_ops.Merge(inputs=[on(0, lambda: low + 1), on(2, lambda: high + 10)])
+        for side, wanted in [(False, 6), (True, 15)]:
+            assert session.run(y, {x: 5, taken: side} if ME == 1 else {}) == wanted
+
+
+@check
+def a_placed_variable_may_start_from_an_argument():
+    made = []
+
+    @wf.function
+    def count(x):
+        if not made:
+            made.append(on(1, lambda: wf.Variable(x * 2)))
+        return made[0].assign_add(1)
+
+    assert [count(wf.constant(ME)), count(wf.constant(0)), made[0].numpy()] == [3, 4, 4]
+
+
+@check
 def variables_keep_their_updates():
     with wf.Graph().as_default(), v1.Session() as session:
         placed, free = on(1, lambda: v1.Variable(ME)), v1.Variable(ME)

@@ -91,11 +91,13 @@ class _Run:
     def copy_variables(self) -> None:
         """As `lowering.copies` describes. Messages keep their order, so this precedes updates."""
         for index, variable in enumerate(self._variables):
-            if place_of(variable._device).task == link.rank and id(variable) not in _Shared.copied:
-                with working_in(None):
+            if id(variable) in _Shared.copied or place_of(variable._device).task != link.rank:
+                continue
+            with working_in(None):
+                if ops.VarIsInitializedOp(variable.handle):  # If not, this run gives it its value.
                     value = ops.ReadVariableOp(variable.handle, dtype=variable.dtype)
-                self._tell_all(_COPY, index, (), value)
-                _Shared.copied[id(variable)] = variable
+                    self._tell_all(_COPY, index, (), value)
+            _Shared.copied[id(variable)] = variable
 
     def send(self, key: int, peer: int, path: Path, value: EagerTensor | None) -> bool:
         sent = self._unrecorded.get(key, 0)

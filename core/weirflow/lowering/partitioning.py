@@ -202,7 +202,7 @@ class _Builder:
             )
         attrs = {"key": self._demand.keys[edge], "peer": peer, "T": edge.kind.dtype}
         node = self.graph.add_node(op, inputs, attrs, None, kinds)
-        node.origin = edge.node.origin
+        node.name, node.origin = edge.node.name, edge.node.origin
         return node
 
     def _value(self, edge: Edge) -> SymbolicTensor:

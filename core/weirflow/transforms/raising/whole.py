@@ -24,6 +24,8 @@ def raise_control_flow(graph: Graph) -> Graph:
     raised = Graph(graph.parent, _function=graph.name or "raised")
     raised.seed = graph.seed
     inputs = {x: raised.add_input(x._kind, x.op.name) for x in graph.inputs}
+    for old, new in inputs.items():
+        new.op.device = old.op.device  # The task that reads the feed.
     given = {x.op for x in graph.inputs}
     roots = [*frame.step_of.values(), *(frame.maker[y] for y in graph.outputs)]
     steps = [step for step in frame.needed(roots, {}) if step.node not in given]
