@@ -1,5 +1,7 @@
 """Convolutions. Small whole numbers make every order of summation exact."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,27 @@ def test_winograd_makes_no_nan_of_an_infinity():
     want = np.full((1, 14, 14, 16), 144, np.float32)
     want[0, 3:6, 4:7] = np.inf
     assert np.array_equal(wf.nn.conv2d(x, w, 1, "VALID"), want)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_winograd_is_finite_exactly_where_the_direct_sum_is(dtype, is_constant):
+    """A few columns of the filter are too few for Winograd's method, and are summed directly."""
+    most = np.finfo(dtype).max
+    x, w = whole(1, 14, 16, 19, dtype=dtype), whole(3, 3, 19, 21, dtype=dtype)
+    level, edge = np.ones_like(x), np.zeros_like(w)
+    edge[:, 0], edge[:, 2] = 1, -1  # Its products overflow, but its transforms cancel.
+    cases = [(level * most**part, edge * most ** (1.02 - part)) for part in (0.1, 0.51, 0.9)]
+    cases += [(x * (most / 3.5), w / most), (x / most, w * (most / 3.5))]  # The other way round.
+    for odd in np.inf, -np.inf, np.nan, most:
+        for at in (0, 0, 0, 0), (-1, -1, -1, -1), (0, 1, 2, 17):
+            cases += [(x.copy(), w), (x, w.copy())]
+            cases[-2][0][at] = cases[-1][1][at] = odd
+    for x, w in cases:
+        convolve = functools.partial(wf.nn.conv2d, filters=w, strides=1, padding="VALID")
+        got = (wf.function(convolve, autograph=False) if is_constant else convolve)(x).numpy()
+        want = np.concatenate([convolve(x, filters=part) for part in np.split(w, 3, 3)], 3)
+        assert np.array_equal(np.isfinite(got), np.isfinite(want))
 
 
 @pytest.mark.parametrize("depth", [3, 16])

@@ -19,6 +19,7 @@ const loops LOOPS = {
     .pack = pack_panels,
     .choose_small = choose_small,
     .normalize = normalize_scores,
+    .is_filter_moderate = is_filter_moderate,
     .transform_filter = transform_filter,
     .transform_input = transform_input,
     .transform_output = transform_output,

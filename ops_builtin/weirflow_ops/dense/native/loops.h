@@ -99,12 +99,14 @@ typedef struct loops {
     void (*normalize)(const scores *);
 
     /* See winograd.h. The values at the 16 points are `apart` from each other. */
+    bool (*is_filter_moderate)(const char *filter, int64_t count);
     /* In place: the first 9 points start as the taps. */
     void (*transform_filter)(char *points, int64_t apart);
-    void (*transform_input)(const char *const pixels[16], int64_t channels, char *points,
+    /* Returns whether the pixels are moderate. */
+    bool (*transform_input)(const char *const pixels[16], int64_t channels, char *points,
                             int64_t apart);
-    /* Pixels that are NULL are left out. Returns whether all four are finite. */
-    bool (*transform_output)(const char *points, int64_t apart, int64_t channels, const char *bias,
+    /* Pixels that are NULL are left out. */
+    void (*transform_output)(const char *points, int64_t apart, int64_t channels, const char *bias,
                              activation, char *const pixels[4]);
 } loops;
 

@@ -28,9 +28,14 @@ static int64_t input_row(const winograd *w) {
     return round_up(w->depth, w->loops->lanes) * w->loops->item;
 }
 
+/* The points, and after them whether the filter is moderate. */
+static int64_t filter_bytes(const winograd *w) { return POINTS * w->filter_apart + 64; }
+
 static void transform_filter(const void *plan, const void *filter, void *to) {
     const winograd *w = plan;
     char *points = to;
+    points[POINTS * w->filter_apart] =
+        w->loops->is_filter_moderate(filter, 9 * w->depth * w->columns);
     for (int tap = 0; tap < 9; tap++)
         w->loops->pack(&(packing){.from = (const char *)filter + w->first_tap + tap * w->tap_step,
                                   .to = points + tap * w->filter_apart,
@@ -59,7 +64,7 @@ int plan_winograd(wf_context *c, winograd *w, const char *invariant_filter) {
                      w->loops->lanes;
     if (!(w->zeros = wf_allocate_state(c, w->depth * item))) return WF_RESOURCE_EXHAUSTED;
     if (!invariant_filter) return WF_OK;
-    wf_packing how = {invariant_filter, transform_filter, POINTS * w->filter_apart,
+    wf_packing how = {invariant_filter, transform_filter, filter_bytes(w),
                       {item, w->depth, w->columns, w->first_tap, w->tap_step, w->filter_step,
                        w->filter_column, w->vectors}};
     return (w->filter_points = wf_packed(c, &how, w)) ? WF_OK : WF_RESOURCE_EXHAUSTED;
@@ -72,7 +77,7 @@ typedef struct job {
     operands at; /* b is the filter's points */
     int64_t blocks, column_parts;
     char *scratch;
-    atomic_bool is_finite;
+    atomic_bool is_moderate;
 } job;
 
 /* The corner of a tile in the result. */
@@ -92,7 +97,7 @@ static void list_corners(const winograd *w, range tiles, corner *corners) {
     }
 }
 
-static void transform_patch(const winograd *w, const char *input, corner tile, char *points) {
+static bool transform_patch(const winograd *w, const char *input, corner tile, char *points) {
     const int64_t pixel = w->depth * w->loops->item, width = w->in_width, height = w->in_height;
     const int64_t top = tile.y - w->top, left = tile.x - w->left;
     const int64_t first = (tile.image * height + top) * width + left;
@@ -104,10 +109,10 @@ static void transform_patch(const winograd *w, const char *input, corner tile, c
                                         (uint64_t)(left + x) < (uint64_t)width);
             pixels[4 * y + x] = exists ? input + (first + y * width + x) * pixel : w->zeros;
         }
-    w->loops->transform_input(pixels, w->depth, points, w->input_apart);
+    return w->loops->transform_input(pixels, w->depth, points, w->input_apart);
 }
 
-static bool finish_tile(const winograd *w, operands at, corner tile, const char *points, int64_t j,
+static void finish_tile(const winograd *w, operands at, corner tile, const char *points, int64_t j,
                         int64_t columns) {
     int64_t item = w->loops->item, pixel = w->columns * item, line = w->width * pixel;
     char *first = at.c + (tile.image * w->height + tile.y) * line + tile.x * pixel + j * item;
@@ -115,8 +120,7 @@ static bool finish_tile(const winograd *w, operands at, corner tile, const char 
     char *pixels[4] = {first, has_right ? first + pixel : NULL, has_bottom ? first + line : NULL,
                        has_right && has_bottom ? first + line + pixel : NULL};
     const char *bias = at.addend ? at.addend + j * item : NULL;
-    return w->loops->transform_output(points, w->output_apart, columns, bias, w->activation,
-                                      pixels);
+    w->loops->transform_output(points, w->output_apart, columns, bias, w->activation, pixels);
 }
 
 static bool convolve_block(const winograd *w, operands at, range tiles, range columns,
@@ -131,13 +135,13 @@ static bool convolve_block(const winograd *w, operands at, range tiles, range co
         a_rows[i] = smaller(i, count - 1) * a_row;
         c_rows[i] = smaller(i, count - 1) * c_row;
     }
-    for (int64_t i = 0; i < count; i++) transform_patch(w, at.a, corners[i], inputs + a_rows[i]);
+    for (int64_t i = 0; i < count; i++)
+        if (!transform_patch(w, at.a, corners[i], inputs + a_rows[i])) return false;
 
     block piece = {.rows = count, .depth = w->depth, .a_rows = a_rows, .a_depths = depths,
                    .c_rows = c_rows, .b_step = panel_step(w), .b_panel = w->depth * panel_step(w),
                    .vectors = w->vectors};
     const bool is_far = POINTS * w->filter_apart > 1 << 20 && count >= MIN_PREFETCHING_ROWS;
-    bool is_finite = true;
     for (int64_t j = columns.begin; j < columns.end; j += w->block_columns) {
         int64_t width = smaller(w->block_columns, columns.end - j);
         piece.columns = round_up(width, w->loops->lanes);
@@ -149,9 +153,9 @@ static bool convolve_block(const winograd *w, operands at, range tiles, range co
             w->loops->tiles(&piece);
         }
         for (int64_t i = 0; i < count; i++)
-            is_finite &= finish_tile(w, at, corners[i], outputs + c_rows[i], j, width);
+            finish_tile(w, at, corners[i], outputs + c_rows[i], j, width);
     }
-    return is_finite;
+    return true;
 }
 
 static int64_t worker_bytes(const winograd *w) {
@@ -163,17 +167,17 @@ static void run_blocks(void *argument, int64_t begin, int64_t end, int worker) {
     const winograd *w = all->plan;
     int64_t depths[MAX_DEPTH];
     for (int64_t k = 0; k < w->depth; k++) depths[k] = k * w->loops->item;
-    for (int64_t index = begin; index < end; index++) {
+    for (int64_t index = begin; index < end && all->is_moderate; index++) {
         range tiles = part_of(w->tiles, 6, index % all->blocks, all->blocks);
         range columns =
             part_of(w->columns, panel_columns(w), index / all->blocks, all->column_parts);
         char *scratch = all->scratch + worker * worker_bytes(w);
-        if (!convolve_block(w, all->at, tiles, columns, depths, scratch)) all->is_finite = false;
+        if (!convolve_block(w, all->at, tiles, columns, depths, scratch)) all->is_moderate = false;
     }
 }
 
 int64_t winograd_scratch(wf_context *c, const winograd *w) {
-    return wf_threads(c) * worker_bytes(w) + (w->filter_points ? 0 : POINTS * w->filter_apart);
+    return wf_threads(c) * worker_bytes(w) + (w->filter_points ? 0 : filter_bytes(w));
 }
 
 bool run_winograd(wf_context *c, const winograd *w, operands at, char *scratch) {
@@ -181,11 +185,12 @@ bool run_winograd(wf_context *c, const winograd *w, operands at, char *scratch) 
     char *points = scratch + threads * worker_bytes(w);
     if (!w->filter_points) transform_filter(w, at.b, points);
     at.b = w->filter_points ? w->filter_points : points;
+    if (!at.b[POINTS * w->filter_apart]) return false;
     /* With few blocks, the threads share out the filter too, and each transforms the input. */
     int64_t parts = blocks >= 4 * threads ? 1 : threads / common_divisor(threads, blocks);
     parts = smaller(parts, divide_up(w->columns, panel_columns(w)));
     job all = {w, at, blocks, parts, scratch, true};
     int64_t count = blocks * all.column_parts;
     wf_parallel_for(c, count, w->nanoseconds / count, run_blocks, &all);
-    return all.is_finite;
+    return all.is_moderate;
 }

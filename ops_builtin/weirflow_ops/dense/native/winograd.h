@@ -3,6 +3,11 @@
  * Each 4 x 4 patch of the input and each filter is transformed to 16 points. At each point the
  * channels are mixed by a matrix product, and the 16 results are transformed to the tile. An
  * output mixes only the inputs in its own window, and the constants are exact.
+ *
+ * The transforms subtract, so they could make an infinity or a NaN that the direct sum does not, or
+ * hide one that it does. So the method is used only on moderate numbers: the squares of each patch
+ * have a finite sum, and so do those of 64 times the filter. By the Cauchy-Schwarz inequality, no
+ * step of either method can then overflow.
  */
 #ifndef DENSE_WINOGRAD_H
 #define DENSE_WINOGRAD_H
@@ -33,8 +38,7 @@ int plan_winograd(wf_context *, winograd *, const char *invariant_filter);
 
 int64_t winograd_scratch(wf_context *, const winograd *);
 
-/* False if an infinity or a NaN came up. The transforms subtract, so they may have made it: the
- * caller must then compute the result directly. */
+/* False if the numbers are not moderate. The caller must then compute the result directly. */
 bool run_winograd(wf_context *, const winograd *, operands, char *scratch);
 
 #endif
