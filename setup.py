@@ -29,6 +29,15 @@ VARIANT = VARIANTS.get(os.environ.get("WEIRFLOW_DEBUG", ""), "release")
 DEBUG = VARIANT != "release"
 BUILD = Path("build", VARIANT)
 
+MACHINE = platform.machine()
+if sys.platform == "darwin":
+    # A universal Python would build for both processors at once, but each needs its own flags.
+    match os.environ.setdefault("ARCHFLAGS", f"-arch {MACHINE}").split():
+        case ["-arch", target]:
+            MACHINE = target
+        case _:
+            sys.exit("weirflow builds for one processor at a time: give ARCHFLAGS one -arch.")
+
 # Contraction is off so that every tier rounds alike; kernels call fma where they mean it.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
 FLAGS += ["-fvisibility=hidden", "-pthread"]
@@ -40,7 +49,7 @@ SANITIZE = {
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 INSTRUCTION_SETS: dict[str, list[str]] = {"base": []}
-if platform.machine() == "x86_64":
+if MACHINE == "x86_64":
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": [*AVX512, "-mprefer-vector-width=512"]}
 
 DIRECTIVES = {

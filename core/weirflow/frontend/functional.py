@@ -184,16 +184,25 @@ def scan(
         return _finish(nest.pack_sequence_as(start, stacked), back_prop)
 
 
-def _fold(fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, **options: Any) -> Any:
+def _fold(
+    fn: Callable[[Any, Any], Any],
+    rows: _Rows,
+    initializer: Any,
+    back_prop: bool,
+    width: int,
+    swap: bool,
+) -> Any:
     first, start = rows.start(initializer)
 
     def body(step: Tensor, total: Any) -> tuple[Tensor, Any]:
         leaves = _leaves_like(start, fn(total, rows[step]), "the initializer, or elems")
         return step + 1, nest.pack_sequence_as(start, leaves)
 
-    return while_loop(lambda step, _: step < rows.count, body, (constant(first), start), **options)[
-        1
-    ]
+    state = constant(first), start
+    _, total = while_loop(
+        lambda step, _: step < rows.count, body, state, parallel_iterations=width, swap_memory=swap
+    )
+    return _finish(total, back_prop)
 
 
 def foldl(
@@ -207,8 +216,8 @@ def foldl(
 ) -> Any:
     """The last value of `total = fn(total, row)`, starting from `initializer` or the first row."""
     with name_scope(name or "foldl"):
-        options = {"parallel_iterations": parallel_iterations, "swap_memory": swap_memory}
-        return _finish(_fold(fn, _Rows("foldl", fn, elems), initializer, **options), back_prop)
+        rows = _Rows("foldl", fn, elems)
+        return _fold(fn, rows, initializer, back_prop, parallel_iterations, swap_memory)
 
 
 def foldr(
@@ -223,8 +232,7 @@ def foldr(
     """Like `foldl`, from the last row to the first."""
     with name_scope(name or "foldr"):
         rows = _Rows("foldr", fn, elems, reverse=True)
-        options = {"parallel_iterations": parallel_iterations, "swap_memory": swap_memory}
-        return _finish(_fold(fn, rows, initializer, **options), back_prop)
+        return _fold(fn, rows, initializer, back_prop, parallel_iterations, swap_memory)
 
 
 def case(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from weirflow.frontend import watching
+from weirflow.frontend.compiled import MOST_SPECIALISED, Compiled
 from weirflow.frontend.copying import extract
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.literals import from_literal
@@ -28,7 +29,6 @@ from weirflow.runtime.values import EagerTensor
 
 # Feeds of the same shapes this many times get a plan of their own, with every shape known.
 _RUNS_BEFORE_SPECIALISING = 3
-_MOST_SPECIALISED = 8
 _MOST_COUNTED = 64
 
 
@@ -36,7 +36,7 @@ class BadFeed(InvalidArgumentError, ValueError, TypeError):
     """A feed does not fit its tensor."""
 
 
-class Runner:
+class Runner(Compiled):
     def __init__(
         self,
         graph: Graph,
@@ -55,14 +55,13 @@ class Runner:
         for tensor in tensors:
             _numpy_type(tensor, "fetched")
         targets = [element for element in elements if isinstance(element, Operation)]
-        self._graph = extract(graph, self._feeds, tensors, targets)
-        if not is_soft and may_span_devices(self._graph):
-            _check_devices(self._graph, state.cpus)
-        if has_primitives(self._graph) and current_settings().executor != "frames":
-            self._graph = _raised(self._graph)
-        self._general: Executable | None = None
+        self.graph = extract(graph, self._feeds, tensors, targets)
+        if not is_soft and may_span_devices(self.graph):
+            _check_devices(self.graph, state.cpus)
+        if has_primitives(self.graph) and current_settings().executor != "frames":
+            self.graph = _raised(self.graph)
         self._is_static = all(is_known(tensor.dims) for tensor in self._feeds)
-        self._specialised: dict[Any, Executable] = {}
+        self._by_shapes: dict[Any, Executable] = {}
         self._counts: dict[Any, int] = {}
 
     def __call__(self, given: Sequence[Any], timeout: float) -> list[Any]:
@@ -77,7 +76,7 @@ class Runner:
             self._check(shapes)
             outputs = watcher.run(self, self._source, self._compile, inputs, timeout)
         else:
-            outputs = (self._specialised.get(shapes) or self._executable(shapes))(inputs, timeout)
+            outputs = (self._by_shapes.get(shapes) or self._choose(shapes, inputs))(inputs, timeout)
         results = map(values.fetch, outputs)
         return [next(results) if is_tensor else None for is_tensor in self._is_tensor]
 
@@ -89,26 +88,20 @@ class Runner:
                     f"has shape {format_dims(tensor.dims)}."
                 )
 
-    def _executable(self, shapes: tuple[tuple[int, ...], ...]) -> Executable:
+    def _choose(self, shapes: tuple[tuple[int, ...], ...], inputs: list[EagerTensor]) -> Executable:
         self._check(shapes)
         if len(self._counts) >= _MOST_COUNTED:
             self._counts.clear()
         count = self._counts[shapes] = self._counts.get(shapes, 0) + 1
-        is_due = count >= _RUNS_BEFORE_SPECIALISING and len(self._specialised) < _MOST_SPECIALISED
-        if is_due and not self._is_static and current_settings().optimize:
-            kinds = [Kind(x.dtype, dims) for x, dims in zip(self._feeds, shapes, strict=True)]
-            try:
-                self._specialised[shapes] = self._compile(kinds)
-            except (ValueError, TypeError):  # These shapes break a branch that may never run.
-                self._specialised[shapes] = self._general or self._compile(None)
-            return self._specialised[shapes]
-        self._general = self._general or self._compile(None)
+        is_due = count >= _RUNS_BEFORE_SPECIALISING and len(self._by_shapes) < MOST_SPECIALISED
         if self._is_static:
-            self._specialised[shapes] = self._general
-        return self._general
+            self._by_shapes[shapes] = self.executable()
+        elif is_due and current_settings().optimize:
+            self._by_shapes[shapes] = self.executable_for(inputs)
+        return self._by_shapes.get(shapes) or self.executable()
 
     def _compile(self, kinds: Sequence[Kind] | None) -> Executable:
-        return compile_function(self._graph, self._graph.outputs, kinds, self._state)
+        return compile_function(self.graph, self.graph.outputs, kinds, self._state)
 
 
 def _check_devices(graph: Graph, cpus: int | None) -> None:

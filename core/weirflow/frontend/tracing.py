@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from weirflow.frontend import watching
+from weirflow.frontend.compiled import Compiled
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import working_in
@@ -21,8 +22,6 @@ from weirflow.ir.walks import ancestors
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
 
-_MOST_SPECIALISED = 8
-
 
 @contextlib.contextmanager
 def function_graph(name: str) -> Iterator[Graph]:
@@ -34,15 +33,13 @@ def function_graph(name: str) -> Iterator[Graph]:
         graph.parent = None
 
 
-class GraphFunction:
+class GraphFunction(Compiled):
     """A finished function graph, called with a flat list of tensors that fit its inputs."""
 
     def __init__(self, graph: Graph, outputs: Sequence[SymbolicTensor] | None = None) -> None:
         self.graph = graph
         self.outputs = list(graph.outputs if outputs is None else outputs)
         self.derived: dict[Any, Any] = {}  # What transformations have made of it.
-        self._executable: Callable[[Sequence[Tensor]], list[Tensor]] | None = None
-        self._specialised = 0
 
     @property
     def captured(self) -> list[SymbolicTensor]:
@@ -72,25 +69,7 @@ class GraphFunction:
         """Run it, unseen by tapes."""
         if watcher := watching.watcher:
             return watcher.run(self, self.graph, self._compile, inputs)
-        return (self._executable or self.executable())(inputs)
-
-    def executable(self) -> Callable[[Sequence[Tensor]], list[Tensor]]:
-        """The graph, compiled for all inputs that fit it."""
-        self._executable = self._executable or self._compile(None)
-        return self._executable
-
-    def executable_for(
-        self, inputs: Sequence[Tensor]
-    ) -> Callable[[Sequence[Tensor]], list[Tensor]]:
-        """The graph compiled for just these shapes, where that tells more than it knew."""
-        kinds = [tensor._kind for tensor in inputs]
-        if kinds == [x._kind for x in self.graph.inputs] or self._specialised >= _MOST_SPECIALISED:
-            return self.executable()
-        self._specialised += 1
-        try:
-            return self._compile(kinds)
-        except (ValueError, TypeError):  # These shapes break a branch that may never run.
-            return self.executable()
+        return (self._general or self.executable())(inputs)
 
     def _compile(self, kinds: Sequence[Kind] | None) -> Any:
         from weirflow.lowering.pipeline import compile_function

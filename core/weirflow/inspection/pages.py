@@ -108,7 +108,7 @@ def _between(graph: Graph, fetches: Sequence[Any]) -> tuple[ir.Graph, State]:
     """What a session would compile, with every placeholder fed."""
     feeds = [node.outputs[0] for node in graph.nodes if node.type == "Placeholder"]
     session = Session(graph=graph, config=ConfigProto(allow_soft_placement=True))
-    return session._runner(fetches, feeds)._graph, session._state
+    return session._runner(fetches, feeds).graph, session._state
 
 
 def _optimised(find: Callable[[], tuple[ir.Graph, State]]) -> dict[str, Any]:

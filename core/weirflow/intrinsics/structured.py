@@ -67,15 +67,6 @@ recall_op.batching(lambda node, batched: recall_op(node.inputs) if all(batched) 
 recall_op.takes_missing_gradients = True
 
 
-def variable_count(loop: Operation | Node) -> int:
-    return len(loop.attrs["body"].outputs)
-
-
-def first_saved(node: Operation | Node) -> int:
-    """The index of the node's first saved output."""
-    return len(node.outputs) - len(node.attrs["saved"])
-
-
 def saved_output(node: Operation, inner: SymbolicTensor) -> SymbolicTensor:
     """The output that gives this tensor of the node's body or branch; it is added if need be."""
     saved: dict[SymbolicTensor, int] = node.attrs["saved"]

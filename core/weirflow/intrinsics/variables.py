@@ -13,7 +13,6 @@ from weirflow.registry.definition import Node, Traits, op
 from weirflow.runtime import variables
 
 _STATEFUL = Traits(stateful=True)
-READERS = frozenset(["ReadVariableOp", "VarIsInitializedOp"])
 
 
 def _held(handle: Tensor) -> Dims:

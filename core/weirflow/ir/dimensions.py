@@ -75,7 +75,7 @@ def _giving_a_size(operation: Callable[[int, Any], Any]) -> Any:
     return method
 
 
-class _Known(int, Dimension):  # type: ignore[misc]
+class _Known(int, Dimension):
     __add__ = __radd__ = _giving_a_size(int.__add__)
     __mul__ = __rmul__ = _giving_a_size(int.__mul__)
     __sub__, __rsub__ = _giving_a_size(int.__sub__), _giving_a_size(int.__rsub__)

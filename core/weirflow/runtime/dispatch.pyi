@@ -1,3 +1,4 @@
+from typing import final
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -5,12 +6,14 @@ from weirflow.ir.dtypes import DType
 from weirflow.registry.signature import Signature
 from weirflow.runtime.kernel import Kernel
 
+@final
 class ThreadState:
     graph: Any
     recorders: tuple[Any, ...]
 
 def current() -> ThreadState: ...
 
+@final
 class EagerCall:
     attrs: dict[str, Any]
     def __init__(

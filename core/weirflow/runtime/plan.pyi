@@ -1,3 +1,4 @@
+from typing import final
 import enum
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ class Opcode(enum.IntEnum):
 FLAGS: dict[str, int]
 LAYOUT: dict[str, int]
 
+@final
 class Plan:
     on_hot: Callable[[Plan], None] | None
     code: Any

@@ -1,3 +1,4 @@
+from typing import final
 from collections.abc import Iterable
 from typing import Any, Protocol, type_check_only
 
@@ -8,5 +9,6 @@ class Transport(Protocol):
     def arrivals(self, is_idle: bool) -> Iterable[tuple[int, Any]]: ...
     def check(self) -> None: ...
 
+@final
 class Rendezvous:
     def __init__(self, key_count: int) -> None: ...

@@ -1,6 +1,8 @@
+from typing import final
 from collections.abc import Sequence
 from typing import Any
 
+@final
 class Scheduler:
     most_iterations: int
     most_kernels: int

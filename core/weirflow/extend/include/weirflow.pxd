@@ -44,6 +44,7 @@ cdef extern from "weirflow.h" nogil:
 
     ctypedef struct wf_context:
         size_t size
+        const void* api
         const wf_tensor** inputs
         const wf_tensor** outputs
         int32_t input_count

@@ -7,7 +7,7 @@ typedef BITS OF(mask) __attribute__((vector_size(WF_VECTOR_BYTES), aligned(1), m
 INLINE T OF(combine)(enum combiner how, T a, T b) {
     if (how == SUM) return a + b;
     if (how == PROD) return a * b;
-    return (how == MAX ? b > a : b < a) | (b != b) ? b : a;
+    return ((how == MAX ? b > a : b < a) | (b != b)) ? b : a;
 }
 
 INLINE OF(vector) OF(select)(OF(mask) mask, OF(vector) yes, OF(vector) no) {
