@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
+from weirflow.frontend.nesting import LoopSite, make_room
 from weirflow.ir import graph as ir
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.origin import Origin, user_line
@@ -40,6 +41,8 @@ class Graph(ir.Graph):
 
     def __init__(self, _parent: Graph | None = None, *, _function: str | None = None) -> None:
         super().__init__(_parent)
+        self._depth: int = _parent._depth + 1 if _parent else 0
+        make_room(self._depth)
         self.name = _function
         self.seed: int | None = _parent.seed if _parent else None
         is_nested = _parent is not None and _function is None
@@ -64,6 +67,7 @@ class Graph(ir.Graph):
         self._substitutes: dict[Any, Any] = {}  # Tensors and nodes that a run uses for others.
         self._random: Any = None  # The state of `random_keys`.
         self._is_loop = False  # If so, its first input is the iteration's index.
+        self._site: LoopSite | None = _parent._site if _parent and is_nested else None
 
     # Adding nodes
 

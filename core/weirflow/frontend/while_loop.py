@@ -12,6 +12,7 @@ from weirflow.frontend.cond import add_holder, as_predicate
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.literals import from_literal
+from weirflow.frontend.nesting import LoopSite
 from weirflow.frontend.scopes import executing_eagerly, get_default_graph
 from weirflow.ir import dtypes
 from weirflow.ir.origin import at, user_line
@@ -52,9 +53,14 @@ def add_while(
             state = checker.check(body(index, *state), "leaves the body")
     outer = get_default_graph()
     state = [outer.take(tensor) for tensor in state]
-    kinds = checker.starting_kinds(state)
+    around = outer._site or LoopSite()
+    key = outer._origin or user_line(), name, *[tensor.dtype for tensor in state]
+    site = around.inner(key)
+    kinds = site.widened(checker.starting_kinds(state))
     while True:
         body_graph, mark = new_body(outer), outer._name_mark()
+        body_graph._site = site
+        site.start_trace()
         try:
             with body_graph.as_default():
                 results = body(*_parameters(body_graph, kinds))
@@ -69,6 +75,8 @@ def add_while(
         if is_settled:
             break
         body_graph._discard(mark)
+    site.settled = kinds
+    around.finish_inner(key)
     for parameter, kind in zip(body_graph.inputs[1:], kinds, strict=True):
         parameter._element = kind.element
     for parameter, result in zip(body_graph.inputs[1:], body_graph.outputs, strict=True):
