@@ -106,6 +106,8 @@ from weirflow.transforms.batching.mapping import vectorized_map as vectorized_ma
 from weirflow.transforms.cotangents import IndexedSlices as IndexedSlices
 from weirflow.transforms.custom_gradient import custom_gradient as custom_gradient
 from weirflow.transforms.custom_gradient import grad_pass_through as grad_pass_through
+from weirflow.transforms.endpoints import UnconnectedGradients as UnconnectedGradients
+from weirflow.transforms.graph_gradients import gradients as gradients
 from weirflow.transforms.jacobians import hessians as hessians
 from weirflow.transforms.recompute import recompute_grad as recompute_grad
 from weirflow.transforms.short_forms import grad as grad
@@ -113,8 +115,6 @@ from weirflow.transforms.short_forms import jvp as jvp
 from weirflow.transforms.short_forms import value_and_grad as value_and_grad
 from weirflow.transforms.short_forms import vjp as vjp
 from weirflow.transforms.tape import GradientTape as GradientTape
-from weirflow.transforms.tape import UnconnectedGradients as UnconnectedGradients
-from weirflow.transforms.tape import gradients as gradients
 from weirflow_ops.array.blocks import batch_to_space as batch_to_space
 from weirflow_ops.array.blocks import required_space_to_batch_paddings as required_space_to_batch_paddings
 from weirflow_ops.array.blocks import space_to_batch as _space_to_batch_nd_

@@ -14,9 +14,10 @@ from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
 from weirflow.transforms.activity import carries_gradient
 from weirflow.transforms.cotangents import PartialGradient, cotangent_kind, dense, zeros_like
+from weirflow.transforms.endpoints import UnconnectedGradients, as_source, is_v1_op
+from weirflow.transforms.graph_gradients import gradients
 from weirflow.transforms.reverse import checked
 from weirflow.transforms.tangents import Tangents, raised
-from weirflow.transforms.tape import UnconnectedGradients, as_source, gradients, is_v1_op
 
 
 class ForwardAccumulator(Tangents):

@@ -19,13 +19,9 @@ from weirflow.transforms.activity import carries_gradient
 from weirflow.transforms.batching.lanes import swap_leading_axes
 from weirflow.transforms.batching.mapping import map_lanes
 from weirflow.transforms.cotangents import cotangent_kind, dense, shape_of, zeros_like
-from weirflow.transforms.tape import (
-    GradientTape,
-    Recording,
-    UnconnectedGradients,
-    as_source,
-    gradients,
-)
+from weirflow.transforms.endpoints import UnconnectedGradients, as_source
+from weirflow.transforms.graph_gradients import gradients
+from weirflow.transforms.tape import GradientTape, Recording
 
 # Up to this many rows, eager backward passes take less time than tracing and compiling one.
 _FEW_ROWS = 16

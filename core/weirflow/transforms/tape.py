@@ -1,81 +1,31 @@
-"""`GradientTape`, eager and traced, and `gradients`, for graphs."""
+"""`GradientTape`, eager and traced."""
 
 from __future__ import annotations
 
 import contextlib
-import enum
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from weirflow.frontend import nest
 from weirflow.frontend.conversion import convert_to_tensor
-from weirflow.frontend.scopes import executing_eagerly, get_default_graph, working_in
+from weirflow.frontend.scopes import get_default_graph, working_in
 from weirflow.frontend.variables import Variable, variable_of
-from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir import dtypes
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.origin import at, user_line
 from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import ancestors
 from weirflow.runtime.dispatch import current
-from weirflow.transforms.activity import Step, carries_gradient
-from weirflow.transforms.cotangents import zeros_like
-from weirflow.transforms.reverse import Recorder, backpropagate, seed_for
+from weirflow.transforms.activity import Step
+from weirflow.transforms.endpoints import (
+    UnconnectedGradients,
+    as_source,
+    filled_in,
+    is_v1_op,
+    seeds_of,
+)
+from weirflow.transforms.reverse import Recorder, backpropagate
 from weirflow.transforms.taping import Taping
-
-
-class UnconnectedGradients(enum.Enum):
-    """What stands for the gradient of a source that the target does not depend on."""
-
-    NONE = "none"
-    ZERO = "zero"
-
-
-class NotATensorError(TypeError, ValueError):
-    """A gradient's source is not a tensor. TensorFlow raises either class for it."""
-
-
-def as_source(value: Any, what: str) -> Tensor:
-    """The tensor by which gradients know a tensor or variable, here."""
-    tensor = value.handle if isinstance(value, Variable) else value
-    if not isinstance(tensor, Tensor):
-        raise NotATensorError(
-            f"{what}{at(user_line())} takes tensors and variables, not {type(value).__name__}.\n"
-            "Convert it with wf.constant first, and use that tensor in the computation."
-        )
-    graph = current().graph
-    return tensor if graph is None else graph.take(tensor)
-
-
-def _seeds(targets: Sequence[Any], given: Sequence[Any] | None) -> list[tuple[Tensor, Tensor]]:
-    if given is not None and len(given) != len(targets):
-        raise ValueError(
-            f"There are {len(given)} output gradients{at(user_line())} for {len(targets)} targets."
-        )
-    seeds = []
-    for target, seed in zip(targets, given or [None] * len(targets), strict=True):
-        if target is None:
-            raise TypeError(f"A target of the gradient{at(user_line())} is None.")
-        key = as_source(target if isinstance(target, Variable) else convert_to_tensor(target), "")
-        if carries_gradient(key):
-            seeds.append((key, seed_for(convert_to_tensor(target), seed, "An output gradient")))
-    return seeds
-
-
-def _filled(found: Sequence[Any], sources: Sequence[Tensor], unconnected: Any) -> list[Any]:
-    wants_zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
-    for gradient, x in zip(found, sources, strict=True):
-        if isinstance(gradient, SymbolicTensor) and x.dtype is not dtypes.variant:
-            gradient.set_shape((x._kind.element or x._kind).dims)
-    return [
-        zeros_like(x) if g is None and wants_zeros else g
-        for g, x in zip(found, sources, strict=True)
-    ]
-
-
-def is_v1_op(name: str) -> bool:
-    """Whether ops of this name must be raised to If, While and lists to be differentiated."""
-    return name in PRIMITIVES or name.startswith("TensorArray")
 
 
 class Recording(NamedTuple):
@@ -222,8 +172,8 @@ class GradientTape(Taping):
         given = None if output_gradients is None else nest.flatten(output_gradients)
         with recording.scope():
             recording, targets = recording.up_to(nest.flatten(target))
-            found = recording.pull_back(_seeds(targets, given))
-            results = _filled(found, recording.sources, unconnected_gradients)
+            found = recording.pull_back(seeds_of(targets, given))
+            results = filled_in(found, recording.sources, unconnected_gradients)
         return nest.pack_sequence_as(sources, results)
 
     def jacobian(
@@ -260,62 +210,3 @@ class GradientTape(Taping):
 def _eager_key(key: Tensor) -> Tensor:
     is_captured = isinstance(key, SymbolicTensor) and key.op.type == "Const"
     return key.op.attrs["value"] if is_captured else key  # type: ignore[attr-defined]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def gradients(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
-    name: str = "gradients",
-    gate_gradients: bool = False,
-    aggregation_method: Any = None,
-    stop_gradients: Any = None,
-    unconnected_gradients: Any = UnconnectedGradients.NONE,
-) -> list[Any]:
-    """In a graph: the gradient of the sum of all elements of `ys`, for each of `xs`.
-
-    `grad_ys` weights the elements, and `stop_gradients` are held constant. `gate_gradients` and
-    `aggregation_method` are hints about scheduling that change no result here.
-    """
-    ys = [convert_to_tensor(y) for y in _listed(ys)]
-    graph: Any = getattr(ys[0], "graph", None) if executing_eagerly() else get_default_graph()
-    if graph is None:
-        raise RuntimeError(
-            f"gradients{at(user_line())} needs a graph, but ops are running eagerly.\n"
-            "Use wf.GradientTape, or call it inside a wf.function."
-        )
-    with graph.as_default(), graph.name_scope(name):
-        sources = [as_source(x, "gradients") for x in _listed(xs)]
-        stops = [as_source(x, "gradients") for x in _listed(stop_gradients or [])]
-        targets = [graph.take(y) for y in ys]
-        steps = ancestors(targets)
-        if any(is_v1_op(node.type) for node in steps):
-            from weirflow.transforms.raising import differentiable_view
-
-            targets = differentiable_view(targets, [*sources, *stops])
-            sources, stops = (
-                [graph._substitutes.get(x, x) for x in each] for each in (sources, stops)
-            )
-            steps = ancestors(targets)
-        seeds = _seeds(targets, None if grad_ys is None else _listed(grad_ys))
-        return _filled(backpropagate(steps, seeds, sources, stops), sources, unconnected_gradients)
-
-
-def gradients_v1(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
-    name: str = "gradients",
-    colocate_gradients_with_ops: bool = False,
-    gate_gradients: bool = False,
-    aggregation_method: Any = None,
-    stop_gradients: Any = None,
-    unconnected_gradients: Any = UnconnectedGradients.NONE,
-) -> list[Any]:
-    """`gradients`, with TensorFlow 1's order of arguments."""
-    rest = gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
-    return gradients(ys, xs, grad_ys, name, *rest)

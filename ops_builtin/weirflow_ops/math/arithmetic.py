@@ -179,13 +179,18 @@ def realdiv(x: Any, y: Any, name: Name = None) -> Tensor:
     return real_div_op(x, y, name=name)
 
 
+def for_true_division(x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    """The operands as tensors, with a pair of integers made floats."""
+    x, y = extend.convert_together(x, y)
+    if not x.dtype.is_integer or x.dtype is not y.dtype:
+        return x, y
+    dtype = extend.float32 if x.dtype.size <= 2 else extend.float64
+    return ops.Cast(x, DstT=dtype), ops.Cast(y, DstT=dtype)
+
+
 def divide(x: Any, y: Any, name: Name = None) -> Tensor:
     """x / y. Integers of up to 16 bits give float32, and wider ones float64."""
-    x, y = extend.convert_together(x, y)
-    if x.dtype.is_integer and x.dtype is y.dtype:
-        dtype = extend.float32 if x.dtype.size <= 2 else extend.float64
-        x, y = ops.Cast(x, DstT=dtype), ops.Cast(y, DstT=dtype)
-    return real_div_op(x, y, name=name)
+    return real_div_op(*for_true_division(x, y), name=name)
 
 
 def negative(x: Any, name: Name = None) -> Tensor:

@@ -10,6 +10,7 @@ from weirflow import extend
 from weirflow.extend import INEXACT, NUMBERS, Tensor, ops, scalar
 from weirflow.extend.scalar import Scalar, select
 from weirflow_ops.math._define import POSITIVE, Name, binary
+from weirflow_ops.math.arithmetic import for_true_division
 
 
 @binary("DivNoNan", NUMBERS, POSITIVE)
@@ -75,11 +76,7 @@ xlog1py_op.partials(lambda d, x, y, z: d * ops.Log1p(y), lambda d, x, y, z: d * 
 
 def divide_no_nan(x: Any, y: Any, name: Name = None) -> Tensor:
     """x / y, or 0 where y is 0. Integers are divided as floats, as by `/`."""
-    x, y = extend.convert_together(x, y)
-    if x.dtype.is_integer and x.dtype is y.dtype:
-        wide = extend.float32 if x.dtype.size <= 2 else extend.float64
-        x, y = ops.Cast(x, DstT=wide), ops.Cast(y, DstT=wide)
-    return div_no_nan_op(x, y, name=name)
+    return div_no_nan_op(*for_true_division(x, y), name=name)
 
 
 def multiply_no_nan(x: Any, y: Any, name: Name = None) -> Tensor:

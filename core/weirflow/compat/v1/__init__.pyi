@@ -100,7 +100,7 @@ from weirflow.intrinsics.basic import placeholder_with_default as placeholder_wi
 from weirflow.ir.dimensions import Dimension as Dimension
 from weirflow.ir.errors import OpError as OpError
 from weirflow.transforms.jacobians import hessians_v1 as _hessians_
-from weirflow.transforms.tape import gradients_v1 as _gradients_
+from weirflow.transforms.graph_gradients import gradients_v1 as _gradients_
 from weirflow_ops.array.blocks import batch_to_space as _batch_to_space_nd_
 from weirflow_ops.array.creation import linspace as _lin_space_
 from weirflow_ops.array.masks import where as _where_v2_

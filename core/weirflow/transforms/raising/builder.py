@@ -155,12 +155,11 @@ class Builder(Replay):
         sides = [
             [s for s in steps if dict(s.guard or ())[predicate] is side] for side in (False, True)
         ]
-        graphs = [
-            trace_branch(functools.partial(self._build_all, part, own, {**known, predicate: side}))[
-                0
-            ]
+        builders = [
+            functools.partial(self._build_all, part, own, {**known, predicate: side})
             for side, own in zip((False, True), sides, strict=True)
         ]
+        graphs = [trace_branch(build)[0] for build in builders]
         inside = {*steps, *choices}
         # What later steps need from a branch comes out too. They run only if that branch did.
         exported = [
