@@ -25,10 +25,13 @@ from weirflow.extend import (
     float32,
     float64,
     format_dims,
+    int8,
+    int32,
     merge_dims,
     op,
     ops,
     sum_to_shape,
+    uint8,
 )
 from weirflow_ops.dense import _native
 from weirflow_ops.dense.sizes import product, reshape, sizes_of
@@ -283,6 +286,13 @@ def _(draw: Draw) -> Iterator[Sample]:
 def mixed_batch_matmul_op(node: Node) -> Dims:
     """BatchMatMulV2 of factors that are first cast to the result's dtype."""
     return _batch_dims(node, broadcast_dims)
+
+
+mixed_batch_matmul_op.native(
+    _native.byte_matmul,
+    types={"Ta": [uint8], "Tb": [int8], "Tout": [int32]},
+    when=lambda attrs: not attrs["adj_x"] and not attrs["adj_y"],
+)
 
 
 @mixed_batch_matmul_op.composite

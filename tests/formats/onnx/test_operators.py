@@ -12,6 +12,7 @@ from onnx_models import floats, one_node, parse
 f32 = np.float32
 IMAGES, SIGNALS, STEPS, TABLE = floats(2, 4, 7, 6), floats(2, 4, 9), floats(5, 2, 3), floats(3, 5)
 BYTES = np.random.default_rng(0).integers(0, 256, (3, 600), np.uint8)
+SIGNED = BYTES[::-1].astype(np.int8)
 
 
 def case(op, *inputs, **attrs):
@@ -89,6 +90,10 @@ CASES = [
     case("DequantizeLinear", BYTES, floats(3, 2), axis=1, block_size=300),
     case("DynamicQuantizeLinear", TABLE, outputs=3),
     case("MatMulInteger", BYTES | 192, (BYTES | 192).T, np.uint8(1), np.uint8(2)),
+    case("MatMulInteger", BYTES, SIGNED.T, np.uint8(200), np.int8([0, 0, 0])),
+    case("MatMulInteger", SIGNED, SIGNED.T, np.int8(-7), np.int8([5, -128, 0])),
+    case("MatMulInteger", SIGNED.reshape(3, 20, 30), BYTES.reshape(3, 30, 20)),
+    case("MatMulInteger", BYTES, SIGNED[0], None, np.int8(3)),
     case("RNN", *recurrent(1), hidden_size=4),
     case("GRU", *recurrent(3), hidden_size=4, linear_before_reset=1, outputs=2),
     case("LSTM", *recurrent(4, 2), hidden_size=4, direction="bidirectional", outputs=2),

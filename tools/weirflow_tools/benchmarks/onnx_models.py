@@ -25,6 +25,7 @@ from typing import Any
 import numpy as np
 
 Feeds = dict[str, np.ndarray]
+SECONDS = 1.5  # Of runs in each process: long enough for the compiler tier to start, if it will.
 
 
 def main() -> int:
@@ -99,17 +100,17 @@ def _theirs(model: str, threads: int) -> Callable[[Feeds], Any]:
 
 
 def _measure(runtime: str, model: str, folder: str, threads: str) -> None:
-    """Print the best run, the time from the import to the first result, and the peak memory."""
+    """Print the median run, the time from the import to the first result, and the peak memory."""
     feeds = dict(np.load(Path(folder, "feeds.npz")))
     clock = time.process_time if threads == "1" else time.perf_counter  # The former is steadier.
     marks = [clock()]
     run = (_ours if runtime == "ours" else _theirs)(model, int(threads))
-    for _ in range(11):
+    while len(marks) < 8 or marks[-1] - marks[1] < SECONDS:
         results = run(feeds)
         marks.append(clock())
     np.save(Path(folder, f"{runtime}.npy"), results[0])
     start, *runs = np.diff(marks) * 1e3
-    print(json.dumps([min(runs), start, _peak_megabytes()]))
+    print(json.dumps([np.median(runs), start, _peak_megabytes()]))
 
 
 def _peak_megabytes() -> float:

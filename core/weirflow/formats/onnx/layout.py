@@ -108,18 +108,18 @@ def _broadcastable(x: Tensor, order: Ints) -> Tensor:
         return x
     if rank(x) < len(order):
         x = plain(x)
-        with _folding_if_constant(x):
+        with folding_if_constant(x):
             x = reshaped(x, [1] * (len(order) - rank(x)) + sizes_of(x))
     return stored_as(x, order)
 
 
 def _transposed(x: Tensor, order: Ints) -> Tensor:
     moved = [axis for axis in order if x.dims[axis] != 1]
-    with _folding_if_constant(x):
+    with folding_if_constant(x):
         if moved == sorted(moved) and None not in x.dims:
             return reshaped(x, [x.dims[axis] for axis in order])
         return wf.transpose(x, order)
 
 
-def _folding_if_constant(x: Tensor) -> contextlib.AbstractContextManager[None]:
+def folding_if_constant(x: Tensor) -> contextlib.AbstractContextManager[None]:
     return folding() if is_constant(x) and not wf.executing_eagerly() else contextlib.nullcontext()

@@ -1,18 +1,20 @@
-"""Quantised operators. Integer products are computed in floats wide enough to be exact."""
+"""Quantised operators. Integer convolutions are computed in floats wide enough to be exact."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
+
 import weirflow as wf
-from weirflow.formats.onnx.layout import plain
+from weirflow.formats.onnx.layout import folding_if_constant, is_constant, plain
 from weirflow.formats.onnx.operators.convolutions import conv
-from weirflow.formats.onnx.operators.products import matmul
 from weirflow.formats.onnx.operators.windows import AutoPad
-from weirflow.formats.onnx.static import Tensor, along, known_dims, rank, scalar, size_of
+from weirflow.formats.onnx.static import Tensor, along, known_dims, rank, scalar, size_of, vector
 from weirflow.formats.onnx.table import operator
 from weirflow.formats.onnx.tensors import dtype_of
+from weirflow.registry.catalog import ops
 
 _EXACT_TERMS = 256  # So many products of 8-bit differences add up exactly in float32.
 
@@ -79,15 +81,37 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return _rounded(x / scale, zero, wf.uint8), scale, zero
 
 
+def _as_bytes(x: Tensor, zero: Tensor, dtype: wf.DType, axis: int) -> tuple[Tensor, Tensor]:
+    """8-bit integers moved into the range of `dtype`, and their zero point with them, as int32."""
+    if x.dtype not in (wf.int8, wf.uint8):
+        raise ValueError(f"its factors must be int8 or uint8, not {x.dtype.name}.")
+    shift = int(dtype.min) - int(x.dtype.min)
+    with folding_if_constant(zero):
+        zero = wf.cast(0 if zero is None else _spread(zero, x, axis), wf.int32) + shift
+    with folding_if_constant(x):
+        return wf.cast(wf.cast(x, wf.int32) + shift, dtype) if shift else x, zero
+
+
 @operator("MatMulInteger")
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor = None, b_zero: Tensor = None) -> Tensor:
-    (terms,) = known_dims(b, [-min(2, rank(b))])
-    a, b = _centred(a, a_zero, wf.float32, -2), _centred(b, b_zero, wf.float32, -1)
-    if terms <= _EXACT_TERMS:
-        return wf.cast(matmul(a, b), wf.int32)
-    sizes = [min(_EXACT_TERMS, terms - start) for start in range(0, terms, _EXACT_TERMS)]
-    pairs = zip(wf.split(a, sizes, -1), wf.split(b, sizes, -min(2, rank(b))), strict=True)
-    return wf.add_n([wf.cast(matmul(*pair), wf.int32) for pair in pairs])
+    if rank(b) == 1:
+        return wf.squeeze(matmul_integer(a, wf.expand_dims(b, 1), a_zero, b_zero), [-1])
+    if rank(a) == 1:
+        return wf.squeeze(matmul_integer(wf.expand_dims(a, 0), b, a_zero, b_zero), [-2])
+    (a, a_zero), (b, b_zero) = _as_bytes(a, a_zero, wf.uint8, -2), _as_bytes(b, b_zero, wf.int8, -1)
+    terms = wf.cast(size_of(b, -2), wf.int32)
+    # (a - a_zero) (b - b_zero), multiplied out. The sums of rows and columns are products too.
+    with folding_if_constant(b):
+        column_sums = _byte_product(wf.ones(vector([1, size_of(b, -2)]), wf.uint8), b)
+    y = _byte_product(a, b) - a_zero * column_sums
+    if is_constant(b_zero) and not np.any(b_zero):
+        return y
+    row_sums = _byte_product(a, wf.ones(vector([size_of(b, -2), 1]), wf.int8))
+    return y - (row_sums - terms * a_zero) * b_zero
+
+
+def _byte_product(a: Tensor, b: Tensor) -> Tensor:
+    return ops.BatchMatMulV3(a, b, Tout=wf.int32)
 
 
 @operator("QLinearMatMul")
