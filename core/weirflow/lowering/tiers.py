@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _BRIEF = 200  # Instructions that may run without letting go of the GIL.
 _LARGEST_UNIT = 8000  # By `code_size`. LLVM takes more than linear time in a function's size.
 _LONG_RUN = 10e6  # Nanoseconds.
+_MODEL_BYTES = 16 << 20  # Of constants. To read so many takes much of any run.
 _NO_COMPILER = "llvmlite is not installed (the `jit` extra)"
 
 # Held while LLVM works. A fork or the exit waits for it, so neither finds LLVM half way.
@@ -145,15 +146,17 @@ def _compile_expressions(program: Program) -> None:
 def _would_gain(program: Program, plan: Plan) -> bool:
     """LLVM takes some 80 MB, which is wasted on a model that spends its time in large kernels."""
     nanoseconds = plan.heat / max(1, plan.runs)
-    if program.loops or nanoseconds < _LONG_RUN:
+    weights = [x for x in program.slots if x.constant is not None and x.dtype.is_numeric]
+    is_model = sum(x.size for x in weights) > _MODEL_BYTES
+    if program.loops or (nanoseconds < _LONG_RUN and not is_model):
         return True
     gain = 20.0 * len(program.instructions)
     for expression, step in _large_expressions(program):
         if any(y.dims is None for y in step.outputs):
-            return True
+            return not is_model
         steps = sum(bool(x.operands) for x in walk(expression.outputs))
         gain += 0.08 * (steps - 1) * max(slot.count for slot in (*step.inputs, *step.outputs))
-    return gain > 0.03 * nanoseconds
+    return gain > (0.15 if is_model else 0.03) * nanoseconds
 
 
 def _start_compiling(program: Program, plan: Plan) -> None:
