@@ -4,13 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from weirflow.extend import Tensor, constant_value, convert_to_tensor, int32, ops, shape_of
+from weirflow.extend import Tensor, constant_value, convert_to_tensor, int32, int64, ops, shape_of
+
+_LARGEST = 2**31 - 1
 
 
 def size_along(x: Tensor, axis: int) -> Any:
     """The size of one axis."""
     size = None if x.dims is None else x.dims[axis]
     return shape_of(x)[axis] if size is None else size
+
+
+def narrowed(sizes: Any) -> Tensor:
+    """Sizes that the user gave, as int32. One that does not fit is refused, and does not wrap
+    round: at once if it is known, and otherwise by becoming negative."""
+    sizes = convert_to_tensor(sizes, dtype_hint=int32)
+    if sizes.dtype is int32:
+        return sizes
+    wide = ops.Cast(sizes, DstT=int64)
+    if (known := constant_value(wide)) is None:
+        wide = ops.SelectV2((wide >= 0) & (wide <= _LARGEST), wide, -1)
+    elif (abs(known) > _LARGEST).any():
+        raise ValueError(f"This size may be at most {_LARGEST:,}, but it is {known}.")
+    return ops.Cast(wide, DstT=int32)
 
 
 def as_size(value: Any) -> Any:
@@ -21,7 +37,7 @@ def as_size(value: Any) -> Any:
     if not size.dtype.is_integer or size.dims not in (None, ()):
         raise ValueError(f"Expected one integer, but got {value!r}.")
     known = constant_value(size)
-    return ops.Cast(size, DstT=int32) if known is None else int(known)
+    return narrowed(size) if known is None else int(known)
 
 
 def larger(a: Any, b: Any) -> Any:

@@ -9,11 +9,12 @@ import numpy as np
 
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
-from weirflow.ir.shapes import TensorShape
+from weirflow.ir.shapes import MAX_RANK, TensorShape
 from weirflow.runtime import values
 from weirflow.runtime.values import EagerTensor
 
 _INT32 = range(-(2**31), 2**31)
+_TOO_DEEP = f"a tensor has at most {MAX_RANK} axes"
 
 
 def from_literal(
@@ -48,10 +49,9 @@ def _as_array(value: Any, for_floats: bool) -> tuple[np.ndarray, bool]:
         array = np.asarray(value)
     except UnicodeError:  # Text, and bytes that are not ASCII.
         array = np.array(value, object)
-    except ValueError:
-        raise ValueError(
-            f"Cannot convert {reprlib.repr(value)} to a tensor: its rows differ in length."
-        ) from None
+    except ValueError as error:
+        cause = _TOO_DEEP if "maximum number of dim" in str(error) else "its rows differ in length"
+        raise ValueError(f"Cannot convert {reprlib.repr(value)} to a tensor: {cause}.") from None
     if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
         array = np.array(value, object)  # NumPy's own strings lose trailing zero bytes.
     if array.dtype == np.float64 and type(value) in (list, tuple) and (array >= 2.0**63).any():

@@ -1,4 +1,4 @@
-"""Graphs within graphs: how deep they may go, and how to trace them in less than exponential time."""
+"""Graphs within graphs: how deep they may go, and what tracing them again need not repeat."""
 
 from __future__ import annotations
 

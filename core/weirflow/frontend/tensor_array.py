@@ -294,4 +294,4 @@ def _int32(value: Any) -> Tensor:
     if tensor.dtype is dtypes.int32:
         return tensor
     wide = ops.Cast(tensor, DstT=dtypes.int64)  # What does not fit stays out of range.
-    return ops.Cast(ops.Maximum(ops.Minimum(wide, 2**31 - 1), -1), DstT=dtypes.int32)
+    return ops.Cast(ops.SelectV2((wide >= 0) & (wide < 2**31), wide, -1), DstT=dtypes.int32)

@@ -37,9 +37,19 @@ def _loops_before(graph: Graph) -> dict[Operation, int]:
 
 
 def has_independent_loops(graph: Graph) -> bool:
-    bits = _loops_before(graph)
-    loops = [bits[node] for node in graph.nodes if node.type == "While"]
-    return any(before != (2 << number) - 1 for number, before in enumerate(loops))
+    """Whether some loop need not wait for the one before. Bits would take quadratic memory."""
+    latest: dict[Operation, int] = {}  # The number of the last loop that a node is, or waits for.
+    effects = count = 0
+    for node in graph.nodes:
+        senders = *[x.op for x in node.inputs], *node.control_inputs
+        latest[node] = max([effects * node.is_stateful, *[latest[each] for each in senders]])
+        if node.type == "While":
+            if latest[node] != count:
+                return True
+            latest[node] = count = count + 1
+        if node.is_stateful:
+            effects = latest[node]
+    return False
 
 
 def scheduled(graph: Graph, settings: Settings) -> Executable:

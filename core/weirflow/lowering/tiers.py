@@ -12,6 +12,7 @@ import functools
 import importlib.util
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -86,29 +87,34 @@ def _outermost(program: Program) -> list[Loop | None]:
     return [loop for loop in program.loops if not loop.enter.loops] or [None]
 
 
-def _units(program: Program, loops: list[Loop | None]) -> list[Unit]:
-    """Those that are worth compiling. A loop that is too large gives way to the loops in it."""
+def _take_units(program: Program, pending: list[Loop | None]) -> list[Unit]:
+    """Those worth compiling of the next few loops. One too large gives way to the loops in it."""
     from weirflow.codegen.llvm.units import Unit, code_size
 
-    units, pending = [], list(loops)
-    while pending:
+    units, total = [], 0
+    while pending and total < _LARGEST_UNIT:
         loop = pending.pop()
-        if code_size([loop] if loop else program.steps) > _LARGEST_UNIT:
+        if (size := code_size([loop] if loop else program.steps)) > _LARGEST_UNIT:
             pending += [inner for inner in program.loops if inner.enter.loops[-1:] == (loop,)]
         elif (unit := Unit(program, loop)).forms:
             units.append(unit)
+            total += size
     return units
 
 
 def _compile(plan: Plan, program: Program, loops: list[Loop | None]) -> None:
-    with _compiling:
-        if units := _units(program, loops):
-            from weirflow.codegen.llvm.engine import Code
+    pending = list(loops)
+    while pending:
+        with _compiling:
+            if units := _take_units(program, pending):
+                from weirflow.codegen.llvm.engine import Code
 
-            code = Code(units)
-            plan.code = (plan.code, code)
-            for unit in units:
-                plan.install(unit.head, code.addresses[unit.name])
+                code = Code(units)
+                plan.code = (plan.code, code)
+                for unit in units:
+                    plan.install(unit.head, code.addresses[unit.name])
+        if pending:
+            time.sleep(0.001)  # An exit or a fork takes the lock now, not after thousands of loops.
 
 
 def _large_expressions(program: Program) -> Iterator[tuple[Expression, Instruction]]:
@@ -209,7 +215,9 @@ def _describe_unit(program: Program, loop: Loop | None, obstacle: str | None) ->
     if obstacle:
         return f"a plan. It is not compiled, since {obstacle}."
     units = [
-        unit for unit in _units(program, [loop]) if unit.head == (loop.head.number if loop else 0)
+        unit
+        for unit in _take_units(program, [loop])
+        if unit.head == (loop.head.number if loop else 0)
     ]
     if not units:
         return "a plan. It is not compiled, being too long or without tiny tensors of known shape."

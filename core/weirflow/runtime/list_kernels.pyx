@@ -55,7 +55,7 @@ cdef int size_from(Call* call, int index, int64_t* size) noexcept nogil:
     cdef Tensor* given = call.inputs[index]
     size[0] = wf_index(given.data, given.dtype, 0) if given.count == 1 else -1
     if not 0 <= size[0] <= 0x7FFFFFFF:
-        return refuse(call, "The size of a tensor array must be one number, and not negative.")
+        return refuse(call, "The size of a tensor array must be one number from 0 to 2**31 - 1.")
     return WF_OK
 
 

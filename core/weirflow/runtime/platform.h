@@ -27,9 +27,11 @@ static inline int atomic_replace(int64_t *p, int64_t old, int64_t v) {
     return __atomic_compare_exchange_n(p, &old, v, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
+enum { SHORT_WAIT = 1000 };
+
 /* One step of a wait. Long waits yield, since the thread that we wait for may need this core. */
 static inline void relax(int64_t attempt) {
-    if (attempt > 1000) {
+    if (attempt > SHORT_WAIT) {
         sched_yield();
         return;
     }
@@ -40,12 +42,28 @@ static inline void relax(int64_t attempt) {
 #endif
 }
 
+/* The two halves of a lock's word. */
+typedef struct __attribute__((may_alias)) {
+    int32_t is_held, has_patient_waiter;
+} spin_state;
+
+/* A loop that takes a lock again at once would keep it from a waiter on its core for seconds, as
+   it is hardly ever preempted between two turns. So it gives way to one that has waited long. */
 static inline void spin_lock(int64_t *lock) {
-    for (int64_t attempt = 0; __atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE); attempt++)
+    spin_state *state = (spin_state *)lock;
+    if (__atomic_load_n(&state->has_patient_waiter, __ATOMIC_RELAXED)) {
+        __atomic_store_n(&state->has_patient_waiter, 0, __ATOMIC_RELAXED);
+        sched_yield();
+    }
+    for (int64_t attempt = 0; __atomic_exchange_n(&state->is_held, 1, __ATOMIC_ACQUIRE); attempt++) {
+        if (attempt > SHORT_WAIT) __atomic_store_n(&state->has_patient_waiter, 1, __ATOMIC_RELAXED);
         relax(attempt);
+    }
 }
 
-static inline void spin_unlock(int64_t *lock) { __atomic_store_n(lock, 0, __ATOMIC_RELEASE); }
+static inline void spin_unlock(int64_t *lock) {
+    __atomic_store_n(&((spin_state *)lock)->is_held, 0, __ATOMIC_RELEASE);
+}
 
 static inline int64_t nanoseconds(void) {
     struct timespec now;

@@ -224,6 +224,10 @@ cdef int from_array(Tensor* tensor, object array, bint borrow) except -1:
             array = np.array(array, order="C")
         except MemoryError:  # A broadcast view may stand for any amount.
             check(WF_RESOURCE_EXHAUSTED)
+    if cnp.PyArray_NDIM(array) > WF_MAX_RANK:
+        raise errors.InvalidArgumentError(
+            f"A tensor has at most {WF_MAX_RANK} axes, but this array has {array.ndim}."
+        )
     check(resize(tensor, number, cnp.PyArray_NDIM(array), <int64_t*>cnp.PyArray_DIMS(array)))
     if tensor.dtype == WF_STRING:
         return check(adopt(tensor, array, cnp.PyArray_DATA(array), False))

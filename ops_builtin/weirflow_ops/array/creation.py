@@ -37,6 +37,7 @@ from weirflow.extend import (
     string,
     sum_to_shape,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.array import _native
 from weirflow_ops.array._building import cast, count_of, lane_count, prepend
 from weirflow_ops.array._static import known_int, known_shape
@@ -205,7 +206,7 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: int
         first, last = ops.BroadcastTo(first, shape), ops.BroadcastTo(last, shape)
     rank = ops.Rank(first) if first.dims is None else len(first.dims)
     first, last = ops.ExpandDims(first, axis), ops.ExpandDims(last, axis)
-    count = cast(convert_to_tensor(num), int32)
+    count = narrowed(num)
     later_axes = rank - axis if axis >= 0 else -1 - axis
     places = ops.Reshape(range_op(0, count, 1), prepend(-1, fill_op([later_axes], 1)))
     steps = ops.Maximum(count - 1, 1)
@@ -221,12 +222,12 @@ def eye(
     name: str | None = None,
 ) -> Tensor:
     """An identity matrix, or a batch of them."""
-    rows = cast(convert_to_tensor(num_rows), int32)
-    columns = rows if num_columns is None else cast(convert_to_tensor(num_columns), int32)
+    rows = narrowed(num_rows)
+    columns = rows if num_columns is None else narrowed(num_columns)
     if batch_shape is None:
         one, zero = _one(as_dtype(dtype)), _zero(as_dtype(dtype))
         return ops.OneHot(range_op(0, rows, 1), columns, one, zero, name=name or "eye")
-    batch = cast(convert_to_tensor(batch_shape, dtype_hint=int32), int32)
+    batch = narrowed(batch_shape)
     shape = ops.ConcatV2([batch, [rows, columns]], 0)
     return ops.BroadcastTo(eye(rows, columns, dtype=dtype), shape, name=name or "eye")
 

@@ -34,6 +34,7 @@ from weirflow.extend import (
     sum_to_shape,
     uint8,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.array import _native
 from weirflow_ops.array._building import cast, past_lanes
 from weirflow_ops.array._static import inserted, known_int, rank_of
@@ -152,7 +153,7 @@ def one_hot(
         for value, default in ((on_value, 1), (off_value, 0))
     )
     if isinstance(depth, Tensor) and depth.dtype.is_integer:
-        depth = cast(depth, int32)
+        depth = narrowed(depth)
     axis = -1 if axis is None else axis
     return one_hot_op(indices, depth, on_value, off_value, axis=axis, name=name or "one_hot")
 

@@ -23,14 +23,14 @@ from weirflow.ir import dtypes
 from weirflow.ir import graph as ir
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
-from weirflow.ir.walks import live_nodes
+from weirflow.ir.walks import depth, live_nodes
 from weirflow.registry import catalog
 from weirflow.registry.signature import REQUIRED, Attribute
 from weirflow.transforms.activity import carries_gradient
 from weirflow.transforms.cotangents import dense
 from weirflow.transforms.custom_gradient import with_gradient
 
-MAX_NESTING = 50
+MAX_NESTING = 100  # JSON is read by recursion, five steps for each level.
 MAX_REBUILDS = 64  # A body is built again when its shapes widen, and the bodies in it with it.
 
 
@@ -59,6 +59,8 @@ class GraphWriter:
 
     def _graph(self, graph: ir.Graph, numbers: dict[Operation, int]) -> dict[str, Any]:
         """Inputs and nodes are numbered in one sequence, which nested graphs go on with."""
+        if depth(graph) > MAX_NESTING:
+            raise UnsavableError(f"its loops and branches are nested over {MAX_NESTING} deep")
         refer = lambda tensor: [numbers[tensor.op], tensor.value_index]  # noqa: E731
         numbers = numbers | {x.op: len(numbers) + index for index, x in enumerate(graph.inputs)}
         nodes = []
@@ -171,7 +173,7 @@ class GraphReader:
         """`outer` has, for each earlier number, the outputs or, if there are none, the node."""
         self._depth += 1
         self._builds[id(saved)] = builds = self._builds.get(id(saved), 0) + 1
-        if self._depth > MAX_NESTING or builds > MAX_REBUILDS * self._depth:
+        if self._depth > MAX_NESTING + 1 or builds > MAX_REBUILDS * self._depth:
             raise ValueError(
                 f"its loops and branches are nested too deeply (at most {MAX_NESTING})"
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import threading
@@ -181,8 +180,12 @@ class Function(shortcuts.Shortcuts):
         if not self._autograph:
             return trace(self.python_function)
         if (trial := Trial(self.python_function, arguments.by_name.values())).is_safe:
-            with contextlib.suppress(Exception):  # A real mistake shows again below.
+            try:
                 return trace(trial.run)
+            except RecursionError:  # Every function on the way would try again.
+                raise
+            except Exception:  # A real mistake shows again below.
+                pass
         from weirflow.frontend.autograph.calls import run_converted
 
         return trace(functools.partial(run_converted, self.python_function))
