@@ -1,53 +1,17 @@
 """Memory stays flat, and running out of it anywhere unwinds cleanly."""
 
 import gc
-import itertools
 import weakref
 
 import numpy as np
 import pytest
 
 import weirflow as wf
+from weirflow.registry import catalog
 from weirflow.runtime import allocator
+from weirflow_tools.benchmarks.strains import fail_at_each_allocation, fail_inside_kernel, tangle
 
 v1 = wf.compat.v1
-
-
-def tangle(x, state):
-    """Loops, branches, lists, a variable, strings, many axes, a Python kernel and a gradient."""
-
-    def body(i, y, rows, items):
-        y = wf.cond(i % 2 == 0, lambda: wf.tanh(y @ x), lambda: y + wf.gather(x, i))
-        state.assign_add(wf.stop_gradient(y))
-        return i + 1, y, wf.concat([rows, y[:1]], 0), items.write(i, y)
-
-    with wf.GradientTape() as tape:
-        tape.watch(x)
-        state.assign(x)
-        start = 0, x, x[:0], wf.TensorArray(x.dtype, 3)
-        *_, rows, items = wf.while_loop(lambda i, *_: i < 3, body, start)
-        loss = wf.reduce_sum(items.stack()) + wf.reduce_sum(wf.reshape(rows, [1] * 7 + [-1]) ** 2)
-    names = wf.tile(wf.as_string(loss)[None], [3])
-    return tape.gradient(loss, x), wf.numpy_function(np.sum, [state], x.dtype), names
-
-
-def fail_at_each_allocation(make_call):
-    """Refuse the first allocation, then the second, and so on, until none is left to refuse."""
-    wanted, failures = make_call()(), 0
-    for grants in itertools.count():
-        call = make_call()
-        allocator.refuse_after(grants)
-        try:
-            found = call()
-        except wf.errors.ResourceExhaustedError:
-            failures += 1
-            found = call()
-        finally:
-            was_refused = allocator.refuse_after(-1) < 0
-        for pair in zip(found, wanted, strict=True):
-            np.testing.assert_array_equal(*pair)
-        if not was_refused:
-            return failures
 
 
 @pytest.mark.parametrize("size", [3, 30])
@@ -67,6 +31,24 @@ def test_any_eager_allocation_may_fail():
     x = wf.constant(np.random.default_rng(0).normal(size=(30, 30)))
     state = wf.Variable(x)
     assert fail_at_each_allocation(lambda: lambda: tangle(x, state)) > 5
+
+
+def test_any_allocation_in_any_kernel_may_fail():
+    assert sum(map(fail_inside_kernel, catalog.names())) > 1000
+
+
+def test_any_allocation_on_two_devices_may_fail():
+    @wf.function
+    def bounce(x):
+        for _ in wf.range(3):
+            with wf.device("/task:1"):
+                x = wf.tanh(x @ x)
+            with wf.device("/task:0"):
+                x = wf.sin(x)
+        return [x]
+
+    x = wf.eye(30)
+    assert fail_at_each_allocation(lambda: lambda: bounce(x)) > 5
 
 
 def test_any_allocation_of_a_first_call_may_fail(executor):

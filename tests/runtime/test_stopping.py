@@ -19,10 +19,18 @@ def nested(x):
     return wf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, wf.sin(y)), (0, x))[1]
 
 
+def on_two_devices(x):
+    with wf.device("/task:1"):
+        x = wf.cos(x)
+    with wf.device("/task:0"):
+        return wf.sin(x)
+
+
 STEPS = {
     "nothing": (lambda: wf.constant(0.0), lambda x: x),
     "scalar": (lambda: wf.constant(0.0), wf.cos),
     "nested": (lambda: wf.constant(1.0), nested),
+    "devices": (lambda: wf.constant(1.0), on_two_devices),
     "products": (lambda: wf.eye(200), lambda x: (x @ x + x @ wf.transpose(x)) / 2.0),
     "python": (lambda: wf.zeros([600]), lambda x: wf.numpy_function(np.cos, [x], wf.float32)),
     "list": (lambda: wf.TensorArray(wf.float32, 1), lambda x: x.write(0, wf.ones([600]))),

@@ -4,21 +4,16 @@ import os
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import weirflow as wf
 from weirflow.runtime import pool
+from weirflow_tools.benchmarks.strains import exit_with_work_in_flight, on_threads
 
 v1 = wf.compat.v1
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
-
-
-def on_threads(count, work):
-    with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(work, range(count)))
 
 
 def run_script(executor, source):
@@ -140,6 +135,21 @@ def test_a_callback_may_call_the_function_that_it_is_in(executor, set_threads):
         return n * wf.py_function(lambda k: factorial(k - 1) if k > 1 else 1, [n], wf.int32)
 
     assert factorial(wf.constant(5)) == 120
+
+
+def test_a_process_ends_cleanly_with_work_in_flight(executor):
+    assert exit_with_work_in_flight(executor, 0.0) == (0, "")
+
+
+def test_a_variable_may_be_asked_about_while_it_is_assigned():
+    with v1.Session(graph=wf.Graph()) as session:
+        state = v1.Variable(wf.zeros([9]))
+        is_ready = v1.is_variable_initialized(state)
+        repeat = lambda step: wf.while_loop(lambda i: i < 500, lambda i: i + step(), [0])  # noqa: E731
+        assigning = repeat(lambda: wf.size(state.assign(wf.ones([9])), wf.int32))
+        asking = repeat(lambda: 1 + wf.cast(v1.is_variable_initialized(state), wf.int32))
+        on_threads(2, lambda k: session.run([assigning, asking][k]))
+        assert session.run(is_ready)
 
 
 @needs_fork

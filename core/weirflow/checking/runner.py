@@ -117,6 +117,13 @@ def _trials(op: Op, dtypes: Sequence[DType]) -> list[Trial]:
     ]
 
 
+def first_trials(op: Op) -> list[Trial]:
+    """The samples that the op can run, in float32 or else in its first dtype."""
+    dtypes = _dtypes(op)
+    trials = _trials(op, [float32] if float32 in dtypes else dtypes[:1])
+    return [trial for trial in trials if not trial.sample.fails]
+
+
 def _run_all(names: list[str], trials: list[Trial]) -> dict[str, Outcome]:
     outcomes = {"runs": _run(CHECKS["runs"], trials)}
     for name in names:

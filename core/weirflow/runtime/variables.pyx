@@ -120,8 +120,10 @@ cdef int read(wf_context* context) noexcept nogil:
 cdef int is_initialized(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     cdef int status = resize(call.outputs[0], WF_BOOL, 0, NULL) or fill_zeros(call.outputs[0])
+    cdef Cell* cell = lock_cell(call)
     if not status:
-        (<char*>call.outputs[0].data)[0] = (<Cell*>call.inputs[0].data).value.dtype != 0
+        (<char*>call.outputs[0].data)[0] = cell.value.dtype != 0
+    spin_unlock(&cell.lock)
     return status
 
 
