@@ -252,6 +252,10 @@ CASES = {
         loose(lambda x: wf.nn.bias_add(conv(x), BIAS), IMAGE),
         loose(both(conv, lambda y: y + BIAS), IMAGE),
     ),
+    "clip_as_relu6": (
+        loose(lambda x: wf.minimum(wf.maximum(conv(x), 0), 6), IMAGE),
+        loose(lambda x: wf.minimum(wf.maximum(conv(x), 0), 5), IMAGE),
+    ),
     "activate_in_layer": (
         loose(lambda x: (wf.nn.relu(x @ W + BIAS), wf.nn.relu6(-x @ W + BIAS)), ODD),
         loose(both(lambda x: x @ W + BIAS, wf.nn.relu)),
@@ -305,6 +309,15 @@ def test_convolution_with_batch_norm_is_one_kernel_a_layer(layout):
     ends = ["Transpose"] * (layout == "NCHW")
     outcome = optimised(program, ramp(2, 4, 4, 4), tolerance=1e-3)
     assert outcome.ops == [*ends, *["_Conv2DAdd"] * 3, *ends]
+
+
+@pytest.mark.parametrize("multiplier", [1, 2, 3])
+def test_depthwise_layer_is_one_kernel(multiplier):
+    def program(x):
+        y = wf.nn.depthwise_conv2d(x, ramp(3, 2, 3, multiplier), [1] * 4, "SAME")
+        return wf.minimum(wf.maximum(y + ramp(3 * multiplier), 0), 6)
+
+    assert optimised(program, IMAGE).ops == ["_Conv2DAdd"]
 
 
 @pytest.mark.parametrize("batch", [2, None])

@@ -60,6 +60,19 @@ def test_random_geometries(dtype, spatial, is_depthwise):
         check_three_kernels(x, w, is_depthwise, **attrs, **steps)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 2), (1, 8), (2, 2), (3, 4), (4, 4)])
+def test_narrow_groups_around_every_tile_edge(dtype, inputs, outputs):
+    for groups in 2, 3, 4, 7, 8, 16, 17, 33, 64, 83:
+        taps, dilations, strides = random.integers(1, 4, (3, 2)).tolist()
+        sizes = (np.array(taps) - 1) * dilations + random.integers(1, [4, 14])
+        x = whole(2, *sizes, groups * inputs, dtype=dtype)
+        w = whole(*taps, inputs, groups * outputs, dtype=dtype)
+        attrs = {"strides": (1, *strides, 1), "dilations": (1, *dilations, 1)}
+        paddings = [0, 0, *random.integers(0, 5, 4).tolist(), 0, 0]
+        check_three_kernels(x, w, padding="EXPLICIT", explicit_paddings=paddings, **attrs)
+
+
 def test_filter_gradients_over_many_pixels():
     check_three_kernels(whole(3, 40, 41, 1), whole(3, 3, 1, 10), padding="SAME")
     check_three_kernels(whole(3, 40, 41, 11), whole(3, 3, 11, 1), True, padding="SAME")

@@ -194,7 +194,7 @@ def fold_shift(
 # ---- One kernel for a layer ----
 
 _PRODUCT = match("MatMul", name="product", sole=True)
-_CONVOLUTION = match("Conv2D", name="convolution", sole=True)
+_CONVOLUTION = match("Conv2D DepthwiseConv2dNative", name="convolution", sole=True)
 
 
 def _as_bias(addend: SymbolicTensor, y: SymbolicTensor) -> Tensor | None:
@@ -245,12 +245,19 @@ def accumulate_products(node: Operation, **_: Any) -> Tensor | None:
 
 
 def _add_to_convolution(convolution: Operation, bias: Any, activation: str = "none") -> Tensor:
-    settings = _settings(convolution, "activation")
-    return ops._Conv2DAdd(*convolution.inputs[:2], bias, **settings, activation=activation)
+    (x, filters), settings = convolution.inputs[:2], _settings(convolution, "activation")
+    if convolution.type == "DepthwiseConv2dNative":  # A group for each channel.
+        filters = reshaped(filters, [*filters.dims[:2], 1, math.prod(filters.dims[2:])])
+    return ops._Conv2DAdd(x, filters, bias, **settings, activation=activation)
 
 
 def _is_native(convolution: Operation) -> bool:
-    return convolution.outputs[0].dtype in _NATIVE and convolution.attrs["data_format"] == "NHWC"
+    x, filters = convolution.inputs[:2]
+    if convolution.type == "DepthwiseConv2dNative" and not (
+        is_known(filters.dims) and all(filters.dims) and x.dims and x.dims[-1] == filters.dims[2]
+    ):
+        return False
+    return x.dtype in _NATIVE and convolution.attrs["data_format"] == "NHWC"
 
 
 @rewrite(match(_ADD, _CONVOLUTION, _X), phase="remapping")
@@ -263,8 +270,19 @@ def add_in_convolution(convolution: Operation, x: SymbolicTensor) -> Tensor | No
 _FUSED_PRODUCT = match("_MatMulAdd", name="layer", sole=True)
 
 
+_ACTIVATED = match("_MatMulAdd _Conv2DAdd Conv2D DepthwiseConv2dNative", name="layer", sole=True)
+_FLOORED = match("Maximum", _ACTIVATED, capture("low", constant=True), sole=True)
+
+
+@rewrite(match("Minimum", _FLOORED, capture("high", constant=True)), phase="remapping")
+def clip_as_relu6(layer: Operation, low: np.ndarray, high: np.ndarray) -> Tensor | None:
+    """minimum(maximum(layer, 0), 6) -> relu6(layer), which is how ONNX models spell it."""
+    fits = low.shape == high.shape == () and (low, high) == (0, 6) and not np.signbit(low)
+    return ops.Relu6(layer.outputs[0]) if fits and layer.outputs[0].dtype in _NATIVE else None
+
+
 @rewrite(
-    match("Relu Relu6", match("_MatMulAdd _Conv2DAdd Conv2D", name="layer", sole=True)),
+    match("Relu Relu6", _ACTIVATED),
     match("Relu Relu6", match("Reshape", _FUSED_PRODUCT, name="view", sole=True)),
     phase="remapping",
 )

@@ -3,6 +3,7 @@
 
 #include "packing.h"
 #include "small.h"
+#include "stretches.h"
 #include "tiles.h"
 #include "transforms.h"
 
@@ -16,6 +17,7 @@ const loops LOOPS = {
     .tiles = multiply_tiles,
     .dots = multiply_dots,
     .channels = multiply_channels,
+    .slide = slide,
     .pack = pack_panels,
     .choose_small = choose_small,
     .normalize = normalize_scores,

@@ -1,5 +1,6 @@
 /* Convolutions with channels last, and their two gradients, each as a `product` whose left
  * factor is the windows of a padded image, read where they lie. Groups are a batch of products. */
+#include "depthwise.h"
 #include "product.h"
 #include "window.h"
 #include "winograd.h"
@@ -44,6 +45,13 @@ static int run_shortcut(wf_context *c) {
     operands at = {c->inputs[s->a_input]->data, c->inputs[s->b_input]->data,
                    s->has_bias ? c->inputs[2]->data : NULL, c->outputs[0]->data};
     return run_winograd(c, &s->shortcut, at, scratch) ? WF_OK : run_directly(c);
+}
+
+static int run_narrow(wf_context *c) {
+    run_depthwise(c, c->state, (operands){c->inputs[0]->data, c->inputs[1]->data,
+                                          c->input_count > 2 ? c->inputs[2]->data : NULL,
+                                          c->outputs[0]->data});
+    return WF_OK;
 }
 
 static int run_zeros(wf_context *c) {
@@ -181,6 +189,14 @@ static int check_out_backprop(wf_context *c, const window *w) {
 
 /* ---- The convolution, and the gradient of its filter ---- */
 
+static int plan_narrow(wf_context *c, const window *w) {
+    depthwise *d = wf_allocate_state(c, sizeof *d);
+    if (!d) return WF_RESOURCE_EXHAUSTED;
+    *d = (depthwise){*w, pick_loops(c), read_activation(c)};
+    wf_choose(c, run_narrow);
+    return plan_depthwise(c, d);
+}
+
 static int prepare_forward(wf_context *c) {
     const wf_tensor *x = c->inputs[0], *filter = c->inputs[1];
     window w;
@@ -191,6 +207,7 @@ static int prepare_forward(wf_context *c) {
                WF_SHAPE(c->inputs[2]));
     WF_TRY(wf_resize(c, 0, x->rank, w.output_dims));
     if (is_empty(x->rank, w.output_dims)) return choose_zeros(c);
+    if (suits_depthwise(&w, pick_loops(c))) return plan_narrow(c, &w);
     convolution_state *s = new_state(c, 1, 0, 1);
     if (!s) return WF_RESOURCE_EXHAUSTED;
     s->has_bias = has_bias;

@@ -81,6 +81,21 @@ typedef struct scores {
     } masks[MAX_MASKS];
 } scores;
 
+/* Where one tap of a filter meets a pixel, and how far it moves for the next. */
+typedef struct tap {
+    const char *at;
+    int64_t step;
+} tap;
+
+/* Successive pixels of the result of a convolution in narrow groups; see depthwise.h. */
+typedef struct stretch {
+    operands at; /* The taps stand for a. */
+    const tap *taps;
+    int64_t tap_count, in_channels, out_channels, groups;
+    activation activation;
+    int64_t pixels;
+} stretch;
+
 typedef struct loops {
     int64_t item;      /* the size of an element */
     int64_t lanes;     /* the elements of a vector */
@@ -93,6 +108,7 @@ typedef struct loops {
     void (*dots)(const block *);
     /* c[i, j] sums a[i, k, j] b[k, j] over k, as in a depthwise convolution. */
     void (*channels)(const block *);
+    void (*slide)(const stretch *);
     void (*pack)(const packing *);
     small_function *(*choose_small)(const small_product *);
     /* In place: scale and mask the scores, and take the softmax over the keys. */
