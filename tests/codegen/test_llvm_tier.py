@@ -178,3 +178,13 @@ def test_a_fork_while_compiling_leaves_the_child_a_compiler(monkeypatch):
             os._exit(0 if is_right else 1)
     wait_for_the_compiler()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_model_with_large_weights_is_spared_the_compiler(monkeypatch):
+    verdicts, original = [], tiers._would_gain
+    monkeypatch.setattr(tiers, "_would_gain", lambda *args: verdicts.append(original(*args)))
+    weights, x = wf.ones([2100, 2100]), wf.ones([1, 2100])
+    model = wf.function(lambda x: wf.tanh(x @ weights * 0.5 + 1))
+    while not verdicts:
+        model(x)
+    assert verdicts == [False]

@@ -7,7 +7,6 @@ index. So it depends on (seed, call, op, iteration path), and on no schedule.
 
 from __future__ import annotations
 
-import hashlib
 import os
 from typing import Any
 
@@ -25,6 +24,8 @@ from weirflow.runtime.variables import new_handle
 
 
 def _hashed(*parts: object) -> np.ndarray:
+    import hashlib  # It loads OpenSSL, which a program without random numbers can do without.
+
     digest = hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
     return np.frombuffer(digest, "<i8")
 

@@ -1,6 +1,7 @@
 """ONNX models under weirflow and under ONNX Runtime: time and peak memory, as ratios.
 
-    python -m weirflow_tools.benchmarks.onnx_models resnet18.onnx minilm.onnx --size batch_size=2
+    python -m weirflow_tools.benchmarks.onnx_models resnet18.onnx minilm.onnx \\
+        --size sequence_length=128 --size batch_size=1,8
 
 Each runtime gets a fresh process, and the two take turns. `--peer` is a Python that has ONNX
 Runtime, if this one does not. It runs this file by its path, which therefore imports weirflow late.
@@ -10,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import itertools
 import json
 import os
 import re
@@ -18,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,46 +35,59 @@ def main() -> int:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--peer", default=sys.executable, metavar="PYTHON")
     parser.add_argument(
-        "--size", action="append", default=[], metavar="NAME=N", help="of a named dim"
+        "--size", action="append", default=[], metavar="NAME=N[,N...]", help="of a named dim"
     )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=2, help="processes for each runtime")
     arguments = parser.parse_args()
-    sizes = {name: int(size) for name, _, size in (x.rpartition("=") for x in arguments.size)}
+    choices = {
+        name: [int(size) for size in sizes.split(",")]
+        for name, _, sizes in (x.rpartition("=") for x in arguments.size)
+    }
     print(
-        f"{'weirflow / ONNX Runtime':24} {'run, ms':>24} {'start, ms':>24} {'peak, MB':>24}  error"
+        f"{'weirflow / ONNX Runtime':32} {'run, ms':>24} {'start, ms':>24} {'peak, MB':>24}  error"
     )
     for model in arguments.models:
-        with tempfile.TemporaryDirectory() as folder:
-            np.savez(Path(folder, "feeds.npz"), **_random_feeds(model, sizes))  # type: ignore[arg-type]
-            rounds = [
-                [
-                    _spawn(python, runtime, model, folder, arguments.threads)
-                    for python, runtime in ((sys.executable, "ours"), (arguments.peer, "theirs"))
-                ]
-                for _ in range(arguments.rounds)
-            ]
-            results = [np.load(Path(folder, f"{runtime}.npy")) for runtime in ("ours", "theirs")]
-        cells = [f"{a:.1f} / {b:.1f} = {a / b:.2f}" for a, b in np.min(rounds, 0).T]
-        error = np.abs(np.subtract(*results, dtype=float)).max()
-        print(f"{model.name:24}", *[f"{cell:>24}" for cell in cells], f" {error:.1e}")
+        for feeds in _random_feeds(model, choices):
+            shape = "x".join(str(size) for x in list(feeds.values())[:1] for size in x.shape)
+            print(f"{f'{model.stem} {shape}':32}", _compare(model, feeds, arguments), flush=True)
     return 0
 
 
-def _random_feeds(model: Path, sizes: dict[str, int]) -> Feeds:
-    """Normal floats, and integers that are all 1. An open size is 1 on the first axis, else 64."""
+def _compare(model: Path, feeds: Feeds, arguments: argparse.Namespace) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "feeds.npz"), **feeds)  # type: ignore[arg-type]
+        rounds = [
+            [
+                _spawn(python, runtime, model, folder, arguments.threads)
+                for python, runtime in ((sys.executable, "ours"), (arguments.peer, "theirs"))
+            ]
+            for _ in range(arguments.rounds)
+        ]
+        results = [np.load(Path(folder, f"{runtime}.npy")) for runtime in ("ours", "theirs")]
+    cells = [f"{a:.1f} / {b:.1f} = {a / b:.2f}" for a, b in np.min(rounds, 0).T]
+    error = np.abs(np.subtract(*results, dtype=float)).max()
+    return " ".join([f"{cell:>24}" for cell in cells]) + f"  {error:.1e}"
+
+
+def _random_feeds(model: Path, choices: dict[str, list[int]]) -> Iterator[Feeds]:
+    """For each choice of sizes: normal floats, and integers that are all 1. Any other open size is
+    1 on the first axis, else 64."""
     import weirflow as wf
 
-    random, feeds = np.random.default_rng(0), {}
-    for port in wf.onnx.load(model).inputs:
-        shape = [
-            size if isinstance(size, int) else sizes.get(size or "", 64 if axis else 1)
-            for axis, size in enumerate(port.shape or ())
-        ]
-        dtype = port.dtype or wf.float32
-        values = random.normal(size=shape) if dtype.is_floating else np.ones(shape)
-        feeds[port.name] = values.astype(dtype.as_numpy_dtype)
-    return feeds
+    random, ports = np.random.default_rng(0), wf.onnx.load(model).inputs
+    names = [name for name in choices if any(name in (port.shape or ()) for port in ports)]
+    for chosen in itertools.product(*[choices[name] for name in names]):
+        sizes, feeds = dict(zip(names, chosen, strict=True)), {}
+        for port in ports:
+            shape = [
+                size if isinstance(size, int) else sizes.get(size or "", 64 if axis else 1)
+                for axis, size in enumerate(port.shape or ())
+            ]
+            dtype = port.dtype or wf.float32
+            values = random.normal(size=shape) if dtype.is_floating else np.ones(shape)
+            feeds[port.name] = values.astype(dtype.as_numpy_dtype)
+        yield feeds
 
 
 def _spawn(python: str, runtime: str, model: Path, folder: str, threads: int) -> list[float]:
