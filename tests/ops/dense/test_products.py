@@ -41,7 +41,7 @@ def test_sizes_around_every_tile_edge(dtype):
         (3, 17000, 2),  # dot products in several blocks
         (500, 70, 1),
         (9, 5000, 17),  # slices of the sum
-        (530, 300, 270),  # several blocks each way
+        (530, 600, 540),  # several blocks each way
         (40, 0, 40),
         (4, 4, 4),
     ],
@@ -59,6 +59,19 @@ def test_blocked_products_with_addends_and_activations(dtype, m, k, n):
                 activation=activation,
             )
             assert np.array_equal(got, np.clip(a @ b + addend, *ACTIVATIONS[activation]))
+
+
+@floats
+@pytest.mark.parametrize(("rows", "columns"), [(30, 208), (100, 208), (100, 203), (600, 208)])
+def test_the_place_of_a_factor_changes_no_bit(dtype, rows, columns):
+    """It is packed or read where it lies, by its size and its alignment."""
+    a, b = (random.normal(size=dims).astype(dtype) for dims in [(rows, 600), (600, columns)])
+    wanted, multiply = wf.matmul(a, wf.constant(b)), wf.function(wf.matmul)
+    np.testing.assert_allclose(wanted, a.astype(float) @ b, atol=1e-3)
+    for start in range(2):
+        moved = np.empty(b.size + start, dtype)[start:].reshape(b.shape)
+        moved[...] = b
+        assert np.array_equal(multiply(a, moved), wanted)
 
 
 @pytest.mark.parametrize("rows", [17, 19, 23, 49, 71, 300])

@@ -86,7 +86,7 @@ static void weigh_keys(const job *all, int64_t member, range queries, char *memo
                              .rows = s->keys, .columns = softmax.vectors * s->loops->lanes,
                              .depth = s->depth, .a_rows = s->key_rows, .a_depths = s->key_depths,
                              .c_rows = s->score_rows, .b_step = softmax.step,
-                             .vectors = softmax.vectors, .is_a_far = true});
+                             .vectors = softmax.vectors});
     for (int m = 0; m < softmax.mask_count; m++) {
         bool is_panel = softmax.masks[m].is_panel;
         softmax.masks[m].at = is_panel ? spare : matrix_of(all, FIRST_MASK + m, member);

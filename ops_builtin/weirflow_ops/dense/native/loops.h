@@ -42,6 +42,7 @@ typedef struct block {
      * be read after this block's. */
     const char *next_b;
     bool is_a_far;
+    bool is_b_in_l2; /* and would not reach L1 in time by itself */
 } block;
 
 /* A copy of `depth` rows of b into panels, whose rows are padded with zeros to whole vectors. */

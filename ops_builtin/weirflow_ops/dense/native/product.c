@@ -6,7 +6,7 @@
 #include "weirflow_packs.h"
 
 #define BLOCK_ROWS 48          /* a multiple of every tile's height */
-#define MIN_BLOCK_DEPTH 256
+#define MIN_BLOCK_DEPTH 512
 #define MAX_BLOCK_DEPTH 1024
 #define BLOCK_BYTES (256 << 10) /* of b, where the order of the sums depends on it */
 #define MAX_SLICES 16
@@ -152,7 +152,7 @@ static void choose_blocks(product *p) {
     int64_t depth = BLOCK_BYTES / (round_up(p->columns, width) * item);
     depth = smaller(larger(depth, MIN_BLOCK_DEPTH), MAX_BLOCK_DEPTH);
     /* A transposed a takes a cache line for each k, which should last for the next rows. */
-    if (inner_stride(&p->a_depths) > 4 * item) depth = MIN_BLOCK_DEPTH / 2;
+    if (inner_stride(&p->a_depths) > 4 * item) depth = 128;
     /* With few rows a large b streams from memory, which the processor follows only row by row. */
     if (p->rows <= 12 && p->b_column == item && p->depth * p->columns * item > (1 << 20) &&
         p->columns * item >= 2048)
@@ -179,6 +179,18 @@ static double estimate_nanoseconds(const product *p) {
     return p->batch * (0.16 * vectors * (p->rows + 2) + 0.5 * results + 50);
 }
 
+/* b can be read where it is if its rows are contiguous. That pays if it is read only once or twice,
+ * or if its rows are so short that it is as good as packed. Up to some hundreds of rows of a it
+ * still does, unless b's rows are so far apart that they crowd into a few sets of the cache. */
+static bool pays_to_read_in_place(const product *p, bool is_aligned) {
+    int64_t item = p->loops->item, step = inner_stride(&p->b_depths);
+    if (p->b_depths.rank > 1 || (p->b_column != item && p->columns > 1)) return false;
+    if (step <= 256 || step * p->depth <= 16384) return true;
+    if (p->rows <= 2 * p->loops->height[p->vectors]) return true;
+    int64_t most_rows = is_aligned && step % 64 == 0 ? 2 * panel_step(p) : 64;
+    return p->method == BY_TILES && p->rows <= most_rows && step < 8192 && step != 4096;
+}
+
 int plan_product(wf_context *c, product *p, const char *invariant_b) {
     int64_t item = p->loops->item;
     p->rows = grid_count(&p->a_rows);
@@ -191,16 +203,12 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
     p->nanoseconds = estimate_nanoseconds(p);
     if (p->method == BY_DOTS) return WF_OK;
 
-    /* b can be read where it is if its rows are contiguous. That pays if it is read only once or
-     * twice, or if its rows are so short that it is as good as packed. */
-    int64_t b_step = inner_stride(&p->b_depths);
-    bool is_readable = p->b_depths.rank == 1 && (p->b_column == item || p->columns == 1);
-    bool is_compact = b_step <= 256 || b_step * p->depth <= 16384;
-    p->packs_b = !is_readable || !(is_compact || p->rows <= 2 * p->loops->height[p->vectors]);
+    p->packs_b = !pays_to_read_in_place(p, true);
+    p->packs_unaligned_b = !pays_to_read_in_place(p, false);
     p->copies_a = p->method == BY_TILES && is_contiguous(&p->a_rows, item) &&
                   p->a_depths.rank == 1 && p->columns >= 4 * panel_columns(p) &&
                   p->block_depth * inner_stride(&p->a_depths) > (256 << 10);
-    int64_t columns = p->packs_b ? p->block_columns : panel_columns(p);
+    int64_t columns = p->packs_unaligned_b ? p->block_columns : panel_columns(p);
     /* Beside so many rows, to pack b in each run costs next to nothing, and saves its memory. */
     bool is_lean = p->rows >= MIN_LEAN_ROWS && p->depth * padded_row(p) > BLOCK_BYTES;
     if (invariant_b && p->batch == 1 && p->depth && !is_lean) {
@@ -213,6 +221,10 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
 
 /* ---- One thread's part ---- */
 
+static bool packs(const product *p, const char *b) {
+    return (uintptr_t)b % 64 ? p->packs_unaligned_b : p->packs_b;
+}
+
 /* Point the block at its part of b, which starts at [k, j], packing that if need be. */
 static void fetch_b(const product *p, block *piece, const char *b, int64_t k, int64_t j,
                     char *scratch) {
@@ -221,7 +233,7 @@ static void fetch_b(const product *p, block *piece, const char *b, int64_t k, in
         piece->b_step = panel_step(p);
         piece->b_panel = piece->depth * piece->b_step;
         piece->at.b = p->packed_b + k * padded_row(p) + j * piece->depth * p->loops->item;
-    } else if (p->method != BY_DOTS && (p->packs_b || piece->columns % p->loops->lanes)) {
+    } else if (p->method != BY_DOTS && (packs(p, b) || piece->columns % p->loops->lanes)) {
         pack(p, b + j * p->b_column, k, piece->depth, piece->columns, scratch);
         piece->b_step = panel_step(p);
         piece->b_panel = piece->depth * piece->b_step;
@@ -231,6 +243,8 @@ static void fetch_b(const product *p, block *piece, const char *b, int64_t k, in
         piece->b_panel = p->method == BY_DOTS ? p->b_column : panel_step(p);
         piece->at.b = b + j * p->b_column + k * step;
     }
+    /* The processor keeps up with a packed panel of one or two lines a step. */
+    piece->is_b_in_l2 = piece->b_step > 128 && piece->depth * piece->columns > 8192;
 }
 
 /* Gather a block of a transposed a, whose long stride would thrash the caches. */
@@ -246,9 +260,9 @@ static void copy_a(const product *p, const char *a, int64_t i, int64_t k, const 
 }
 
 /* How many columns, from j on, make the next block. */
-static int64_t next_columns(const product *p, int64_t j, int64_t end) {
+static int64_t next_columns(const product *p, const char *b, int64_t j, int64_t end) {
     int64_t columns = smaller(p->block_columns, end - j), width = panel_columns(p);
-    bool in_place = !p->packs_b && !p->packed_b && p->method != BY_DOTS;
+    bool in_place = !packs(p, b) && !p->packed_b && p->method != BY_DOTS;
     /* A last panel that ends within a vector is packed, so it is a block of its own. */
     if (in_place && columns > width && columns % p->loops->lanes) return columns / width * width;
     return columns;
@@ -281,12 +295,12 @@ static void multiply_part(const product *p, operands at, activation finish, rang
     block piece = {.a_rows = a_rows, .a_depths = a_depths, .c_rows = c_rows, .vectors = p->vectors};
     const grid copied_rows = grid_of(BLOCK_ROWS, item);
     const grid copied_depths = grid_of(p->block_depth, BLOCK_ROWS * item);
-    const bool is_a_far = is_contiguous(&p->a_depths, item) && p->columns >= 4 * panel_columns(p) &&
-                          p->rows * p->depth * item > cached_bytes();
+    const bool is_a_far = is_contiguous(&p->a_depths, item) && p->columns >= 3 * panel_columns(p) &&
+                          p->rows * p->depth * item > (64 << 10);
     char *b_scratch = scratch + p->copies_a * BLOCK_ROWS * p->block_depth * item;
 
     for (int64_t j = columns.begin; j < columns.end; j += piece.columns) {
-        piece.columns = next_columns(p, j, columns.end);
+        piece.columns = next_columns(p, at.b, j, columns.end);
         piece.at.a = p->copies_a ? scratch : p->method == BY_CHANNELS ? at.a + j * item : at.a;
         piece.at.c = at.c + j * item;
         piece.at.addend = at.addend ? at.addend + j * item : NULL;
@@ -349,7 +363,8 @@ static void choose_parts(job *all, int64_t threads) {
     int64_t members = p->batch * p->slices, panels = divide_up(p->columns, panel_columns(p));
     if (threads == 1 || p->nanoseconds < 1500 || members >= 4 * threads) return;
     int64_t parts = threads / common_divisor(threads, members);
-    if (p->nanoseconds > 2e6 * threads) parts *= 4; /* so that a slow thread holds up little */
+    /* With more parts a slow thread holds up less, but the operands are read more often. */
+    parts *= p->nanoseconds > 8e6 * threads ? 4 : p->nanoseconds > 2e6 * threads ? 2 : 1;
     double least = -1;
     for (int64_t across = 1; across <= smaller(parts, panels); across++) {
         int64_t down = smaller(parts / across, divide_up(p->rows, 4));

@@ -54,7 +54,7 @@ typedef struct product {
     int64_t slices; /* Long sums with few results are cut into these, for threads to share. */
     int64_t block_depth, block_columns;
     int vectors;
-    bool packs_b, copies_a;
+    bool packs_b, packs_unaligned_b, copies_a;
     const char *packed_b; /* all of b, if it is invariant */
     int64_t worker_bytes;
     double nanoseconds;

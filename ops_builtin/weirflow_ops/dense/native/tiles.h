@@ -32,14 +32,44 @@ INLINE void finish_tile(const block *p, int64_t i, int64_t j, int64_t tail,
 
 /* ---- Tiles of R rows and V vectors ---- */
 
-/* Unless `pace` is 0, it prefetches from `ahead` on, that many bytes for each k. */
-INLINE void add_products(const block *p, const char *const *rows, const char *b, const char *ahead,
-                         int64_t pace, vector sums[][MAX_TILE_VECTORS], const int R, const int V) {
+#define WIDEST (REGISTERS / 8)
+#define STREAMS (REGISTERS / 16) /* as many prefetches as the widest tile has time for */
+#define STEPS_AHEAD 6            /* how early the wide tiles fetch a row of b into L1 */
+
+/* Memory that a tile fetches into L2 for later tiles: streams of `pace` bytes for each k. In a
+ * burst the prefetches would wait for each other, and the multiplications for them. */
+typedef struct lookahead {
+    const char *first, *second;
+    int64_t pace;
+} lookahead;
+
+/* What the tile at row i of this panel, the `turn`th for these rows, should fetch. */
+INLINE lookahead look_ahead(const block *p, int64_t i, int64_t panel, int64_t turn, const int R) {
+    if (p->next_b) { /* Each tile fetches its share of the next panel. */
+        bool is_last = (panel + 1) * p->vectors * LANES >= p->columns;
+        const char *next = is_last ? p->next_b : p->at.b + (panel + 1) * p->b_panel;
+        const int64_t share = divide_up(p->b_step, p->rows), pace = divide_up(R * share, STREAMS);
+        next += i * share * p->depth;
+        return (lookahead){next, next + pace * p->depth, pace};
+    }
+    const int64_t row = i + R + turn * STREAMS;
+    if (turn * STREAMS >= R || row >= p->rows) return (lookahead){0};
+    const char *a = p->at.a + p->a_depths[0];
+    return (lookahead){a + p->a_rows[row], a + p->a_rows[row + 1], ITEM};
+}
+
+INLINE void add_products(const block *p, const char *const *rows, const char *b, lookahead ahead,
+                         const int streams, const bool fetches_b, vector sums[][MAX_TILE_VECTORS],
+                         const int R, const int V) {
     const int64_t step = p->b_step, *end = p->a_depths + p->depth;
     for (const int64_t *depth = p->a_depths; depth < end; depth++, b += step) {
         vector right[MAX_TILE_VECTORS];
         UNROLLED (int v = 0; v < V; v++) right[v] = load(b + v * WF_VECTOR_BYTES);
-        if (pace) __builtin_prefetch(ahead += pace, 0, 2);
+        if (fetches_b)
+            UNROLLED (int at = 0; at < V * WF_VECTOR_BYTES; at += 64)
+                __builtin_prefetch(b + STEPS_AHEAD * step + at);
+        if (streams > 0) __builtin_prefetch(ahead.first += ahead.pace, 0, 2);
+        if (streams > 1) __builtin_prefetch(ahead.second += ahead.pace, 0, 2);
         UNROLLED (int r = 0; r < R; r++) {
             vector left = splat(load_real(rows[r] + *depth));
             UNROLLED (int v = 0; v < V; v++) sums[r][v] = fma_vector(left, right[v], sums[r][v]);
@@ -47,10 +77,11 @@ INLINE void add_products(const block *p, const char *const *rows, const char *b,
     }
 }
 
-INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, int64_t tail,
-                          const int R, const int V) {
+INLINE void multiply_tile(const block *p, int64_t i, int64_t panel, int64_t turn, const int R,
+                          const int V) {
+    const int64_t j = panel * p->vectors * LANES;
+    const char *b = p->at.b + panel * p->b_panel, *rows[MAX_TILE_ROWS];
     vector sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
-    const char *rows[MAX_TILE_ROWS];
     UNROLLED (int r = 0; r < R; r++) {
         rows[r] = p->at.a + p->a_rows[i + r];
         UNROLLED (int v = 0; v < V; v++) sums[r][v] = splat(0);
@@ -59,37 +90,24 @@ INLINE void multiply_tile(const block *p, int64_t i, int64_t j, const char *b, i
     if (p->depth >= 32)
         UNROLLED (int r = 0; r < R; r++)
             __builtin_prefetch(p->at.c + p->c_rows[i + r] + j * ITEM + V * WF_VECTOR_BYTES - 1, 1);
-    if (R >= 4 && p->next_b) { /* Each tile fetches its share of the next panel. */
-        const char *next = j + V * LANES < p->columns ? b + p->b_panel : p->next_b;
-        const int64_t share = divide_up(p->b_step, p->rows);
-        add_products(p, rows, b, next + i * share * p->depth, larger(1, R * share), sums, R, V);
-    } else {
-        add_products(p, rows, b, NULL, 0, sums, R, V);
-    }
-    finish_tile(p, i, j, tail, sums, R, V);
-}
-
-/* Fetch one of `parts` of the R rows of a from i on. */
-INLINE void prefetch_rows(const block *p, int64_t i, int64_t part, int64_t parts, const int R) {
-    for (int64_t k = part * (64 / ITEM); k < p->depth; k += parts * (64 / ITEM))
-        UNROLLED (int r = 0; r < R; r++)
-            __builtin_prefetch(p->at.a + p->a_rows[i + r] + p->a_depths[k], 0, 2);
+    const bool is_wide = R >= 4 && 2 * V > WIDEST;
+    lookahead ahead = {0};
+    if (R >= 4 && (p->next_b || p->is_a_far)) ahead = look_ahead(p, i, panel, turn, R);
+    if (ahead.pace) add_products(p, rows, b, ahead, STREAMS, is_wide && STREAMS > 1, sums, R, V);
+    else if (is_wide && p->is_b_in_l2) add_products(p, rows, b, ahead, 0, true, sums, R, V);
+    else add_products(p, rows, b, ahead, 0, false, sums, R, V);
+    finish_tile(p, i, j, smaller(LANES, p->columns - j - (V - 1) * LANES), sums, R, V);
 }
 
 /* Rows [top, bottom) of panels [first, end). Rows of a stay in L1 while the panels stream by. */
 typedef void tile_function(const block *, int64_t top, int64_t bottom, int64_t first, int64_t end);
 
-#define DEFINE_TILE(R, V)                                                                    \
-    static void tile_##R##x##V(const block *p, int64_t top, int64_t bottom, int64_t first,   \
-                               int64_t end) {                                                \
-        for (int64_t i = top; i < bottom; i += R)                                            \
-            for (int64_t panel = first; panel < end; panel++) {                              \
-                int64_t j = panel * p->vectors * LANES;                                      \
-                int64_t tail = smaller(LANES, p->columns - j - (V - 1) * LANES);             \
-                if (R >= 4 && p->is_a_far && i + R < p->rows)                                \
-                    prefetch_rows(p, i + R, panel - first, end - first, R);                  \
-                multiply_tile(p, i, j, p->at.b + panel * p->b_panel, tail, R, V);            \
-            }                                                                                \
+#define DEFINE_TILE(R, V)                                                                  \
+    static void tile_##R##x##V(const block *p, int64_t top, int64_t bottom, int64_t first, \
+                               int64_t end) {                                              \
+        for (int64_t i = top; i < bottom; i += R)                                          \
+            for (int64_t panel = first; panel < end; panel++)                              \
+                multiply_tile(p, i, panel, panel - first, R, V);                           \
     }
 #define LIST_TILE(R, V) [V][R] = tile_##R##x##V,
 
@@ -100,11 +118,9 @@ typedef void tile_function(const block *, int64_t top, int64_t bottom, int64_t f
 /* clang-format on */
 #if REGISTERS == 32
 #define TILES(X) COMMON_TILES(X) X(5, 3) X(6, 3) X(4, 4) X(5, 4) X(6, 4)
-#define WIDEST 4
 static const int heights[MAX_TILE_VECTORS + 1] = {0, 8, 6, 6, 6, 1, 1, 1, 1};
 #else
 #define TILES(X) COMMON_TILES(X)
-#define WIDEST 2
 static const int heights[MAX_TILE_VECTORS + 1] = {0, 8, 6, 4, 2, 1, 1, 1, 1};
 #endif
 
