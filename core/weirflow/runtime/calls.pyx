@@ -4,17 +4,17 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from weirflow.runtime.abi cimport (
-    WF_COPY_OF, WF_INTERNAL, WF_OK, WF_RESOURCE_EXHAUSTED, WF_UNIMPLEMENTED, WF_VIEW_OF,
-    wf_context, wf_dims_text, wf_fail, wf_text
+    WF_COPY_OF, WF_INTERNAL, WF_OK, WF_RESOURCE_EXHAUSTED, WF_STRING, WF_UNIMPLEMENTED,
+    WF_VIEW_OF, wf_context, wf_dims_text, wf_fail, wf_text
 )
 from weirflow.runtime.allocator cimport allocate_zeroed, release
 from weirflow.runtime.context cimport LAST_USE, Block, Output, add_block, flags_of
 from weirflow.runtime.packs cimport drop_pack
 from weirflow.runtime.tensor cimport (
-    HOST, Tensor, assign, byte_size, clear, copy, has_dims, is_exclusive, make_exclusive,
+    HOST, Tensor, assign, byte_size, clear, copy, has_dims, is_exclusive, make_exclusive, move,
     mutable_data, resize, retain, view
 )
-from weirflow.runtime.values cimport Value, check, new_value
+from weirflow.runtime.values cimport Value, check, new_value, on_host
 from weirflow.runtime.workspace cimport check_deadline, hold
 
 
@@ -231,12 +231,15 @@ cdef int run_python(Call* call) noexcept with gil:
         inputs = []
         for index in range(call.input_count):
             value = new_value()
-            check(retain(&value.tensor, call.inputs[index]))
+            if flags_of(call, index) & LAST_USE and call.inputs[index].dtype == WF_STRING:
+                check(move(&value.tensor, call.inputs[index]))  # For `boxes.is_only`.
+            else:
+                check(retain(&value.tensor, call.inputs[index]))
             inputs.append(value)
         outputs = (<object>call.code.python)(inputs)
         for index in range(call.output_count):
             value = <Value?>outputs[index]
-            status = assign(call.outputs[index], &value.tensor)
+            status = assign(call.outputs[index], on_host(value))
             if status:
                 return status
     except BaseException as error:

@@ -9,6 +9,7 @@ from weirflow.runtime.values cimport Value
 cdef class ThreadState:
     cdef public object graph  # the one under construction; None when eager
     cdef public tuple recorders  # tapes and the like, outermost first
+    cdef public object gpu  # the index of the GPU that `wf.device` asks for, or None
 
 
 cdef class EagerCall:

@@ -10,6 +10,7 @@ from weirflow.runtime.kernel import Kernel
 class ThreadState:
     graph: Any
     recorders: tuple[Any, ...]
+    gpu: int | None
 
 def current() -> ThreadState: ...
 

@@ -18,7 +18,7 @@ from weirflow.runtime.calls cimport (
 from weirflow.runtime.context cimport Call, open_call
 from weirflow.runtime.tensor cimport HOST, Tensor, mutable_data, resize
 from weirflow.runtime.values cimport (
-    Value, check, from_array, from_number, is_small_int, new_value, plain_dtype
+    Value, check, from_array, from_number, has_remote, is_small_int, new_value, on_host, plain_dtype
 )
 from weirflow.runtime.workspace cimport Workspace, close_workspace, failure, open_workspace
 
@@ -86,6 +86,8 @@ cdef class EagerCall:
         return self.execute(list(inputs))
 
     cdef list execute(self, list inputs):
+        for value in inputs:
+            on_host(<Value>value)
         cdef Tensor* few[16]
         cdef Py_ssize_t index, count = len(inputs)
         cdef list outputs = [new_value() for _ in range(self.kernel.code.output_count)]
@@ -225,10 +227,12 @@ cdef class Dispatcher:
         cdef int count = 1
         if self.latest_call is None or not self.has_one_output or not isinstance(first, Value):
             return None
+        if (<Value>first)._remote is not None:
+            return None
         operands[0] = &(<Value>first).tensor
         cdef uint64_t pattern = operands[0].dtype
         if second is not NO_SECOND:
-            if not isinstance(second, Value):
+            if not isinstance(second, Value) or (<Value>second)._remote is not None:
                 return None
             operands[1], count = &(<Value>second).tensor, 2
             pattern = pattern << 6 | operands[1].dtype
@@ -236,7 +240,7 @@ cdef class Dispatcher:
         if pattern != self.latest_pattern or state.graph is not None or watcher is not None:
             return None
         cdef EagerCall call = self.latest_call
-        if call.verify is not None:
+        if call.verify is not None or state.gpu is not None:
             return None
         cdef Value result = new_value()
         operands[count] = &result.tensor
@@ -311,7 +315,12 @@ cdef class Dispatcher:
                 inputs[index] = converted(inputs[index], (<const char*>call.input_dtypes)[index])
                 if inputs[index] is None:
                     return NotImplemented
-        outputs = call.execute(inputs) if watcher is None else watcher(self, call, inputs)
+        if state.gpu is not None or has_remote(inputs):
+            outputs = frontend.call_near_gpu(self, call, inputs)
+            if outputs is None:
+                return NotImplemented
+        else:
+            outputs = call.execute(inputs) if watcher is None else watcher(self, call, inputs)
         for recorder in state.recorders:
             recorder.record(self, inputs, call.attrs, outputs)
         if self.has_one_output:

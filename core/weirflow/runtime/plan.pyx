@@ -23,7 +23,7 @@ from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
 from weirflow.runtime.tensor cimport (
     Buffer, assign, clear, finalize, initialize, move, resize, retain
 )
-from weirflow.runtime.values cimport Value, check, new_value
+from weirflow.runtime.values cimport Value, check, new_value, on_host
 from weirflow.runtime.workspace cimport (
     close_workspace, failure, hold_as_is, open_workspace, poll
 )
@@ -269,7 +269,7 @@ cdef class Instance:
         if slot.offset is not None:
             tensor.data, tensor.has_fixed_data = self.machine.arena + <size_t>slot.offset, True
         if slot.constant is not None:
-            check(assign(tensor, &(<Value?>slot.constant).tensor))
+            check(assign(tensor, on_host(<Value?>slot.constant)))
         return 0
 
     cdef char* add_instruction(self, spec, char* operands) except NULL:
@@ -352,7 +352,7 @@ cdef class Plan:
             raise TypeError(f"The graph takes {len(self.inputs)} tensors, not {len(inputs)}.")
         for index in range(len(self.inputs)):
             value = <Value?>inputs[index]
-            check(assign(&machine.slots[<Py_ssize_t>self.inputs[index]], &value.tensor))
+            check(assign(&machine.slots[<Py_ssize_t>self.inputs[index]], on_host(value)))
         open_workspace(&machine.workspace, timeout)
         self.runs += 1
         cdef bint is_sampled = not self.is_brief or self.runs % SAMPLE_EVERY == 0

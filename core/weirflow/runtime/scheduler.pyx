@@ -32,7 +32,7 @@ from weirflow.runtime.pool cimport Task, help_out, try_submit
 from weirflow.runtime.rendezvous cimport Rendezvous
 from weirflow.runtime.tensor cimport Tensor, assign, clear, finalize, initialize, move, retain
 from weirflow.runtime.timeline cimport MOST_LOOPS, Probe, Start, begin
-from weirflow.runtime.values cimport Value, check, new_value
+from weirflow.runtime.values cimport Value, check, new_value, on_host
 from weirflow.runtime.workspace cimport (
     Workspace, close_workspace, failure, forget_failure, open_workspace, poll
 )
@@ -162,7 +162,7 @@ cdef class Scheduler:
             elif isinstance(fixed, int):
                 node.fixed[index] = &self.ports[<int>fixed]
             else:
-                node.fixed[index], node.flags[index] = &(<Value?>fixed).tensor, CONSTANT
+                node.fixed[index], node.flags[index] = on_host(<Value?>fixed), CONSTANT
         if spec.kernel is not None:
             node.code = &(<Kernel?>spec.kernel).code
             node.probe = NULL if spec.probe is None else <void*><Probe?>spec.probe
@@ -192,7 +192,7 @@ cdef class Scheduler:
         cdef bint is_catching = start_catching()
         try:
             for index in range(self.feed_count):
-                check(assign(&self.ports[index], &(<Value?>feeds[index]).tensor))
+                check(assign(&self.ports[index], on_host(<Value?>feeds[index])))
             open_workspace(&self.workspace, timeout)
             self.rendezvous.open(transport)
             if transport is not None:

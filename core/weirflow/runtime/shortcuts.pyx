@@ -10,7 +10,9 @@ from libc.string cimport memcmp, memcpy
 from weirflow.runtime.dispatch cimport ThreadState, current
 from weirflow.runtime.plan cimport Plan
 from weirflow.runtime.tensor cimport Tensor, is_plain
-from weirflow.runtime.values cimport Value, from_array, is_small_int, new_value, plain_dtype
+from weirflow.runtime.values cimport (
+    Value, from_array, has_remote, is_small_int, new_value, plain_dtype
+)
 
 cnp.import_array()
 
@@ -106,6 +108,7 @@ cdef class Shortcuts:
             if shortcut is None:
                 return self._call(args, kwargs)
             self.latest = shortcut
+        is_alone = is_alone and state.gpu is None and not has_remote(tensors)
         try:
             results = run(shortcut, tensors) if is_alone else shortcut.function(tensors)
         except Exception as error:

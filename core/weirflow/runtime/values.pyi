@@ -1,4 +1,5 @@
-from typing import Any, BinaryIO
+from collections.abc import Iterable
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -6,10 +7,14 @@ from weirflow.ir.dtypes import DType
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 
+_Remote = TypeVar("_Remote", bound=EagerTensor)
+
 class Value:
     _element: Kind | None
     _owner: Any
     def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+    @property
+    def _remote(self) -> Any: ...
     @property
     def dtype(self) -> DType: ...
     @property
@@ -36,5 +41,9 @@ class EagerTensor(Value, Tensor):
 
 def from_numpy(array: np.ndarray, borrow: bool = False) -> EagerTensor: ...
 def from_file(file: BinaryIO, dtype: DType, dims: tuple[int, ...]) -> EagerTensor: ...
+def from_remote(
+    cls: type[_Remote], remote: Any, dtype: DType, dims: tuple[int, ...], copy: Value | None = None
+) -> _Remote: ...
+def any_remote(values: Iterable[Any]) -> bool: ...
 def from_scalar(number: Any, dtype: DType) -> EagerTensor | None: ...
 def fetch(value: EagerTensor) -> Any: ...

@@ -14,7 +14,8 @@ from weirflow.runtime.abi cimport (
 )
 from weirflow.runtime.lists cimport List
 from weirflow.runtime.tensor cimport (
-    HOST, SMALL_BYTES, adopt, byte_size, finalize, initialize, is_exclusive, mutable_data, resize
+    HOST, SMALL_BYTES, adopt, assign, byte_size, finalize, initialize, is_exclusive, mutable_data,
+    resize
 )
 
 import numpy as np
@@ -97,8 +98,16 @@ cdef class Value:
         return np.array(wrap(self, False), dtype, copy=copy)
 
 
+cdef int download(Value value) except -1:
+    cdef Value copy = <Value?>value._download()
+    if not value.tensor.data:  # Another thread may have been quicker.
+        check(assign(&value.tensor, &copy.tensor))
+    return 0
+
+
 cdef object wrap(Value value, bint writable):
     """An array over the value's memory, which keeps the value alive."""
+    on_host(value)
     cdef cnp.dtype element = descriptor(value.tensor.dtype)
     Py_INCREF(element)  # NumPy takes this reference.
     array = PyArray_NewFromDescr(
@@ -117,14 +126,14 @@ cdef object wrap(Value value, bint writable):
 
 cdef object scalar(Value value):
     if value.tensor.dtype in (WF_FLOAT32, WF_FLOAT64, WF_INT32, WF_INT64, WF_BOOL):
-        return PyArray_Scalar(value.tensor.data, descriptor(value.tensor.dtype), NULL)
+        return PyArray_Scalar(on_host(value).data, descriptor(value.tensor.dtype), NULL)
     return wrap(value, False)[()]
 
 
 cdef object to_array(Value value):
     if not value.tensor.rank:
         return scalar(value)
-    if not value.tensor.buffer or is_exclusive(&value.tensor):
+    if not on_host(value).buffer or is_exclusive(&value.tensor):
         return wrap(value, True)
     return wrap(value, False).copy()
 
@@ -285,15 +294,34 @@ def from_numpy(cnp.ndarray array not None, bint borrow=False):
 def from_file(file, dtype, tuple dims):
     """A tensor of numbers whose bytes come next in a binary file. Nothing else holds them."""
     cdef Value value = new_value()
-    cdef int64_t sizes[32]
-    for axis, size in enumerate(dims[:WF_MAX_RANK]):
-        sizes[axis] = size
-    check(resize(&value.tensor, dtype.as_datatype_enum, len(dims), sizes))
+    set_dims(&value.tensor, dtype.as_datatype_enum, dims)
     if not mutable_data(&value.tensor, HOST):
         check(WF_RESOURCE_EXHAUSTED)
     if file.readinto(wrap(value, True).reshape(-1).view(np.uint8)) != byte_size(&value.tensor):
         raise OSError("the file ends too soon")
     return value
+
+
+def from_remote(cls, remote, dtype, tuple dims, Value copy=None):
+    """A tensor of a subclass whose `_download()` gives one on the host, unless `copy` is that."""
+    cdef Value value = <Value?>construct(<PyTypeObject*>cls, ())
+    set_dims(&value.tensor, dtype.as_datatype_enum, dims)
+    if copy is not None:
+        check(assign(&value.tensor, &copy.tensor))
+    value._remote = remote
+    return value
+
+
+cdef int set_dims(Tensor* tensor, int dtype, tuple dims) except -1:
+    cdef int64_t sizes[WF_MAX_RANK]
+    for axis, size in enumerate(dims[:WF_MAX_RANK]):
+        sizes[axis] = size
+    return check(resize(tensor, dtype, len(dims), sizes))
+
+
+def any_remote(values):
+    """Whether a GPU holds any of these."""
+    return has_remote(values)
 
 
 def from_scalar(number, dtype):

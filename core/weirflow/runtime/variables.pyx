@@ -4,6 +4,7 @@ A read shares the buffer, and an update copies it first if a read is still held.
 was read never changes, and an update that nobody could notice is done in place.
 """
 
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy
@@ -21,7 +22,8 @@ from weirflow.runtime.tensor cimport (
     Buffer, assign, clear, copy, fill_zeros, finalize, has_dims, initialize, is_plain,
     make_exclusive, move, new_object, payload, resize, retain
 )
-from weirflow.runtime.values cimport Value, check, new_value
+from weirflow.runtime.values cimport Value, check, new_value, on_host
+from weirflow.runtime.workspace cimport hold
 
 
 cdef Cell ring  # Its lock guards the links. Nobody takes it while holding a cell's.
@@ -55,6 +57,9 @@ cdef void destroy(Buffer* buffer) noexcept nogil:
     cell.older.newer, cell.newer.older = cell.newer, cell.older
     spin_unlock(&ring.lock)
     finalize(&cell.value)
+    if cell.remote:
+        with gil:
+            Py_DECREF(<object>cell.remote)
 
 
 cdef Cell* new_cell(Tensor* handle, const char* name) noexcept nogil:
@@ -79,10 +84,84 @@ def new_handle(str name, element):
     return handle
 
 
-cdef inline Cell* lock_cell(Call* call) noexcept nogil:
-    cdef Cell* cell = <Cell*>call.inputs[0].data
+def name_of(Value handle not None):
+    return (<bytes>(<Cell*>handle.tensor.data).name).decode(errors="replace")
+
+
+def snapshot(Value handle not None):
+    """The variable's version and its value, which is a GPU's tensor if one has it; or None."""
+    cdef Cell* cell = <Cell*>handle.tensor.data
+    cdef Value value = new_value()
+    cdef int status = WF_OK
+    found = None
     spin_lock(&cell.lock)
-    return cell
+    cdef int64_t version = cell.version
+    if cell.is_mirrored:
+        found = <object>cell.remote
+    elif cell.value.dtype:
+        found, status = value, assign(&value.tensor, &cell.value)
+    spin_unlock(&cell.lock)
+    check(status)
+    return version, found
+
+
+def publish(Value handle not None, Value remote not None, version, bint is_new):
+    """Give the variable a GPU's tensor: a new value, or a copy of the one that it has.
+
+    Returns whether that was done, which it is not if the variable has changed since `version`.
+    """
+    cdef Cell* cell = <Cell*>handle.tensor.data
+    cdef int64_t expected = -1 if version is None else version
+    cdef void* dropped = <void*>remote
+    Py_INCREF(remote)
+    spin_lock(&cell.lock)
+    cdef bint is_done = expected < 0 or cell.version == expected
+    if is_done:
+        cell.remote, dropped = dropped, cell.remote
+        cell.is_mirrored = True
+        if is_new:
+            cell.is_stale, cell.version = True, cell.version + 1
+            clear(&cell.value)  # Numbers, whose memory is freed without Python.
+    spin_unlock(&cell.lock)
+    if dropped:
+        Py_DECREF(<object>dropped)
+    return is_done
+
+
+cdef int bring_home(Call* call, Cell* cell) noexcept with gil:
+    cdef Tensor* copy
+    cdef int status = WF_OK
+    try:
+        remote = <object>cell.remote  # It changes only under the GIL.
+        copy = on_host(<Value>remote)
+    except BaseException as error:
+        return hold(call.workspace, error)
+    spin_lock(&cell.lock)
+    if cell.is_stale and cell.remote == <void*>remote:
+        status = assign(&cell.value, copy)
+        cell.is_stale = status != WF_OK
+    spin_unlock(&cell.lock)
+    return status
+
+
+cdef inline int lock_value(Call* call, Cell* cell) noexcept nogil:
+    """Take the lock, whatever the status. If that is good, the value is on the host."""
+    cdef int status = WF_OK
+    spin_lock(&cell.lock)
+    while cell.is_stale and not status:
+        spin_unlock(&cell.lock)
+        status = bring_home(call, cell)
+        spin_lock(&cell.lock)
+    return status
+
+
+cdef inline Cell* cell_of(Call* call) noexcept nogil:
+    return <Cell*>call.inputs[0].data
+
+
+cdef inline void note_change(Cell* cell) noexcept nogil:
+    cell.is_mirrored = cell.is_stale = False
+    cell.version += 1
 
 
 cdef int check_holds(wf_context* context, Cell* cell, int dtype) noexcept nogil:
@@ -108,9 +187,10 @@ cdef int refuse_shape(wf_context* context, Cell* cell, const Tensor* given) noex
 cdef int read(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     clear(call.outputs[0])
-    cdef Cell* cell = lock_cell(call)
+    cdef Cell* cell = cell_of(call)
     cdef int status = (
-        check_holds(context, cell, call.code.output_dtypes[0])
+        lock_value(call, cell)
+        or check_holds(context, cell, call.code.output_dtypes[0])
         or assign(call.outputs[0], &cell.value)
     )
     spin_unlock(&cell.lock)
@@ -120,9 +200,10 @@ cdef int read(wf_context* context) noexcept nogil:
 cdef int is_initialized(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     cdef int status = resize(call.outputs[0], WF_BOOL, 0, NULL) or fill_zeros(call.outputs[0])
-    cdef Cell* cell = lock_cell(call)
+    cdef Cell* cell = cell_of(call)
+    spin_lock(&cell.lock)
     if not status:
-        (<char*>call.outputs[0].data)[0] = cell.value.dtype != 0
+        (<char*>call.outputs[0].data)[0] = cell.value.dtype != 0 or cell.is_stale
     spin_unlock(&cell.lock)
     return status
 
@@ -131,7 +212,7 @@ cdef int write(wf_context* context) noexcept nogil:
     cdef Call* call = <Call*>context
     cdef Tensor* given = call.inputs[1]
     cdef Tensor fresh, old
-    cdef Cell* cell
+    cdef Cell* cell = cell_of(call)
     initialize(&fresh)
     initialize(&old)
     # Memory that Python owns needs the GIL to be freed, which an update under the lock can't get.
@@ -141,11 +222,13 @@ cdef int write(wf_context* context) noexcept nogil:
         else retain(&fresh, given)
     )
     if not status:
-        cell = lock_cell(call)
+        spin_lock(&cell.lock)
         old.buffer, cell.value.buffer = cell.value.buffer, NULL
         status = move(&cell.value, &fresh)
         if status:
             cell.value.buffer, old.buffer = old.buffer, NULL
+        else:
+            note_change(cell)
         spin_unlock(&cell.lock)
     finalize(&fresh)
     finalize(&old)
@@ -154,13 +237,14 @@ cdef int write(wf_context* context) noexcept nogil:
 
 cdef int update(wf_context* context, bint subtract) noexcept nogil:
     cdef Tensor* step = (<Call*>context).inputs[1]
-    cdef Cell* cell = lock_cell(<Call*>context)
-    cdef int status = check_holds(context, cell, step.dtype)
+    cdef Cell* cell = cell_of(<Call*>context)
+    cdef int status = lock_value(<Call*>context, cell) or check_holds(context, cell, step.dtype)
     if not status and not has_dims(&cell.value, step.rank, step.dims):
         status = refuse_shape(context, cell, step)
     status = status or make_exclusive(&cell.value)
     if not status:
         accumulate(step.dtype, cell.value.data, step.data, step.count, subtract)
+        note_change(cell)
     spin_unlock(&cell.lock)
     return status
 
@@ -222,9 +306,10 @@ cdef void scatter_checked(Tensor* value, Tensor* indices, Tensor* rows, char mod
 cdef int scatter(wf_context* context) noexcept nogil:
     """The attribute `mode` is "update", "add" or "sub"."""
     cdef Call* call = <Call*>context
-    cdef Cell* cell = lock_cell(call)
+    cdef Cell* cell = cell_of(call)
     cdef int status = (
-        check_holds(context, cell, call.inputs[2].dtype)
+        lock_value(call, cell)
+        or check_holds(context, cell, call.inputs[2].dtype)
         or check_scatter(context, cell)
         or make_exclusive(&cell.value)
     )
@@ -232,6 +317,7 @@ cdef int scatter(wf_context* context) noexcept nogil:
         scatter_checked(
             &cell.value, call.inputs[1], call.inputs[2], wf_attr_text(context, "mode")[0]
         )
+        note_change(cell)
     spin_unlock(&cell.lock)
     return status
 
@@ -249,7 +335,8 @@ cdef int advance_key(wf_context* context) noexcept nogil:
     cdef int64_t two = 2
     cdef uint64_t* state
     cdef int status = resize(key, WF_INT64, 1, &two) or fill_zeros(key)
-    cdef Cell* cell = lock_cell(<Call*>context)
+    cdef Cell* cell = cell_of(<Call*>context)
+    status = lock_value(<Call*>context, cell) or status
     if not status and (cell.value.dtype != WF_INT64 or cell.value.count != 2):
         status = refuse_shape(context, cell, key)
     if not status:
@@ -257,6 +344,7 @@ cdef int advance_key(wf_context* context) noexcept nogil:
         state[1] += 0x9E3779B97F4A7C15ULL
         (<uint64_t*>key.data)[0] = scramble(state[0] ^ scramble(state[1]))
         (<uint64_t*>key.data)[1] = scramble(state[1])
+        note_change(cell)
     spin_unlock(&cell.lock)
     return status
 

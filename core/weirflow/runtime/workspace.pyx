@@ -105,8 +105,16 @@ cdef object failure(Workspace* workspace, int status, str place):
     error = <object>workspace.exception
     Py_DECREF(error)
     workspace.exception = NULL
+    return with_place(error, place)
+
+
+def with_place(error, str place):
+    """What a Python kernel raised, as the user sees it. One that stands for several nodes names
+    the culprit in the error's `_label`."""
     if not isinstance(error, Exception) or hasattr(error, "_is_final"):
         return error
+    if hasattr(error, "_label"):
+        place = "".join([error._label, *place.partition(", in iteration ")[1:]])
     if isinstance(error, errors.OpError):
         kind, cause = errors.BY_CODE.get(error.error_code, errors.UnknownError), error.message
     elif isinstance(error, MemoryError):

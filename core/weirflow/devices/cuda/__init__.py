@@ -1,0 +1,1 @@
+"""The GPU back end, on CuPy. Nothing here is imported until a GPU is asked about."""

@@ -1,0 +1,90 @@
+"""Sharing a GPU's memory with other libraries, by DLPack and `__cuda_array_interface__`.
+
+Their streams are unknown to us, and ours to their allocators. So when the last holder of shared
+memory lets go, it is set aside until the whole device has been waited for.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from weirflow.devices.cuda import driver
+from weirflow.devices.cuda.gpu import Array, Gpu, gpu_at
+from weirflow.devices.cuda.lists import GpuList
+from weirflow.devices.cuda.tensors import GpuTensor, as_tensor
+
+_HOST = (1, 0)  # As DLPack numbers it.
+
+
+class _Lease:
+    def __init__(self, gpu: Gpu, array: Array) -> None:
+        self._gpu, self._array = gpu, array
+
+    def __del__(self) -> None:
+        self._gpu.shared.append(self._array)
+
+
+def _leased(gpu: Gpu, array: Array) -> Array:
+    cuda = gpu.cupy.cuda
+    memory = cuda.UnownedMemory(array.data.ptr, array.nbytes, _Lease(gpu, array), gpu.index)
+    return gpu.cupy.ndarray(array.shape, array.dtype, cuda.MemoryPointer(memory, 0))
+
+
+def _shared_array(tensor: GpuTensor) -> Array:
+    if isinstance(tensor._remote, GpuList):
+        raise BufferError("A tensor array is not one array. Stack it first.")
+    if getattr(tensor, "_lent", None) is None:
+        tensor._lent = _leased(tensor._gpu, tensor._remote)
+    return tensor._lent
+
+
+def export_dlpack(tensor: GpuTensor, copy: bool | None = None, **options: Any) -> Any:
+    """CuPy makes the consumer's stream wait for ours."""
+    if options.get("dl_device") == _HOST:
+        if copy is False:
+            raise BufferError("A GPU's tensor cannot come to the CPU without a copy.")
+        return tensor.numpy()[...].__dlpack__(max_version=options.get("max_version"))
+    with tensor._gpu as gpu:
+        array = _shared_array(tensor)
+        if copy:
+            fresh = gpu.empty(array.shape, array.dtype)
+            fresh.data.copy_from_device_async(array.data, array.nbytes)
+            array = _leased(gpu, fresh)
+        return array.__dlpack__(**options)
+
+
+def export_interface(tensor: GpuTensor) -> dict[str, Any]:
+    """It names our stream, for the consumer to wait on."""
+    with tensor._gpu:
+        return _shared_array(tensor).__cuda_array_interface__
+
+
+def import_array(source: Any, is_dlpack: bool) -> GpuTensor:
+    """A tensor over the memory of another library's array, or of a DLPack capsule."""
+    found = driver.find()
+    if not found.gpus:
+        raise BufferError(f"It is on a GPU, but {found.obstacle}.")
+    cupy = found.cupy
+    if not is_dlpack:  # CuPy waits for the stream that the interface names.
+        array = source if isinstance(source, cupy.ndarray) else cupy.asarray(source)
+    elif hasattr(source, "__dlpack_device__"):
+        array = source
+    else:
+        array = cupy.from_dlpack(source)
+    if not isinstance(array, cupy.ndarray):
+        gpu = gpu_at(int(array.__dlpack_device__()[1]))
+        with gpu:  # The producer makes the current stream wait.
+            array = cupy.from_dlpack(array)
+    else:
+        gpu = gpu_at(array.data.device_id)
+        with gpu.device:
+            gpu.stream.wait_event(cupy.cuda.get_current_stream().record())
+    with gpu:
+        array = _leased(gpu, array) if array.flags.c_contiguous else _gathered(gpu, array)
+    return as_tensor(gpu, array)
+
+
+def _gathered(gpu: Gpu, array: Array) -> Array:
+    copy = gpu.cupy.ascontiguousarray(array)
+    gpu.shared.append(array)
+    return copy
