@@ -10,8 +10,10 @@ from weirflow.runtime import allocator, pool
 
 
 def pytest_addoption(parser):
+    parser.addoption("--all-dtypes", action="store_true", help="try every GPU kernel in each dtype")
     group = parser.getgroup("random programs")
     group.addoption("--random-seconds", type=float, help="check fresh programs for this long")
+    group.addoption("--gpu-programs", type=int, default=20, help="how many to run on a GPU")
     group.addoption("--random-seed", type=int, help="the first of their seeds")
 
 

@@ -21,11 +21,18 @@ FAMILIES = (
 
 @hookimpl
 def weirflow_manifest() -> Manifest:
-    """Each family's `OPS` gives, for each of its modules, the names of the ops in it."""
+    """Each family's `OPS` gives, for each of its modules, the names of the ops in it. Its
+    `GPU_KERNELS`, if it has any, lists the modules of those."""
+    families = {family: importlib.import_module(f"{__name__}.{family}") for family in FAMILIES}
     return Manifest(
         ops={
             f"{__name__}.{family}.{module}": names.split()
-            for family in FAMILIES
-            for module, names in importlib.import_module(f"{__name__}.{family}").OPS.items()
-        }
+            for family, package in families.items()
+            for module, names in package.OPS.items()
+        },
+        gpu_kernels=[
+            f"{__name__}.{family}.{module}"
+            for family, package in families.items()
+            for module in getattr(package, "GPU_KERNELS", ())
+        ],
     )

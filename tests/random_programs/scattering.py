@@ -29,7 +29,7 @@ def on(device, compute):
         return compute()
 
 
-def scattered(program):
+def scattered(program, devices):
     """The program with some of its expressions, at any depth, on a device or on none."""
     chance = random.Random(program.seed)
     density = chance.choice([0.1, 0.4, 1.0])
@@ -39,7 +39,7 @@ def scattered(program):
         if not old.operands or chance.random() > density:
             return new
         return Expression(
-            old.kind, f"on({chance.choice([*DEVICES, None])!r}, lambda: {{}})", (new,)
+            old.kind, f"on({chance.choice([*devices, None])!r}, lambda: {{}})", (new,)
         )
 
     def block(statements):
@@ -67,19 +67,23 @@ def results_of(subject, executor, optimize):
     return [y for run in subject.traced(function, executor, optimize) for y in run]
 
 
-def check_placement(program):
-    """Raises `Disagreement` unless the program gives the same wherever its nodes are."""
+def check_placement(program, devices=DEVICES, around=None):
+    """Raises `Disagreement` unless the program gives the same wherever its nodes are. It is called
+    on the device `around`. A GPU agrees within rounding."""
+    is_exact = not any("gpu" in device.lower() for device in devices)
     seed = program.seed
     executor, optimize = [("plan", False), ("frames", False), ("plan", True)][seed % 3]
     try:
         with checking(f"scattered, {'optimised ' * optimize}{executor}"):
             wanted = results_of(Subject(program), "plan", False)
-            with wf.device([*DEVICES, None][seed // 3 % 4]):  # For its variables.
-                subject = Subject(scattered(program))
-            for pair in zip(results_of(subject, executor, optimize), wanted, strict=True):
-                (assert_close if optimize else assert_same)(*pair)
+            with wf.device([*devices, None][seed // 3 % 4]):  # For its variables.
+                subject = Subject(scattered(program, devices))
+            with wf.device(around):
+                found = results_of(subject, executor, optimize)
+            for pair in zip(found, wanted, strict=True):
+                (assert_same if is_exact and not optimize else assert_close)(*pair)
     except Disagreement as error:
-        error.add_note(f"Seed {seed}:\n{scattered(program)}")
+        error.add_note(f"Seed {seed}:\n{scattered(program, devices)}")
         raise
     finally:
         wf.random.set_seed(None)

@@ -154,8 +154,3 @@ def _meters() -> dict[str, Callable[[], int]]:
         info.restype = _MallocInfo
         meters["memory from malloc"] = lambda: info().used // 16
     return meters
-
-
-def check_gpu(trial: Trial) -> None:
-    """The GPU kernel agrees with the CPU's."""
-    raise Skip("weirflow has no GPU back end yet")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weirflow.checking import batching, derivatives, kernels, tracing, traits
+from weirflow.checking import batching, derivatives, gpus, kernels, tracing, traits
 from weirflow.checking.report import Outcome, Report, Skip
 from weirflow.checking.trial import Trial
 from weirflow.ir.dtypes import DATA, DType, as_dtype, complex128, float32, float64, int32
@@ -52,7 +52,7 @@ CHECKS = {
     "traced": _Check(tracing.check_traced, _everyday, takes_failing=True),
     "optimised": _Check(tracing.check_optimised, _everyday),
     "compiled": _Check(tracing.check_compiled, _everyday, limit=2),
-    "gpu": _Check(kernels.check_gpu, _everyday),
+    "gpu": _Check(gpus.check_gpu, takes_failing=True),
     "gradient": _Check(derivatives.check_gradient, _precise),
     "second_gradient": _Check(derivatives.check_second_gradient, _precise),
     "forward_mode": _Check(derivatives.check_forward_mode, _precise),

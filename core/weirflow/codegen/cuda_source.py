@@ -31,7 +31,9 @@ def _spell(node: Scalar, operands: Sequence[str]) -> str:
         case "add" | "sub" | "mul", True:
             return f"{word}{operands[0]} {_WRAPPING[node.kind]} {word}{operands[1]}"
         case "neg" | "abs" | "div", True:
-            return c_source.spell(node, operands).replace(f"-{operands[0]}", f"0 - {word}{operands[0]}")
+            return c_source.spell(node, operands).replace(
+                f"-{operands[0]}", f"0 - {word}{operands[0]}"
+            )
     return c_source.spell(node, operands)
 
 

@@ -6,6 +6,8 @@ from weirflow.devices.inventory import LogicalDeviceConfiguration as LogicalDevi
 from weirflow.devices.inventory import PhysicalDevice as PhysicalDevice
 from weirflow.devices.inventory import get_logical_device_configuration as get_logical_device_configuration
 from weirflow.devices.inventory import get_soft_device_placement as get_soft_device_placement
+from weirflow.devices.inventory import get_visible_devices as get_visible_devices
+from weirflow.devices.inventory import set_visible_devices as set_visible_devices
 from weirflow.devices.inventory import list_logical_devices as list_logical_devices
 from weirflow.devices.inventory import list_physical_devices as list_physical_devices
 from weirflow.devices.inventory import set_logical_device_configuration as set_logical_device_configuration

@@ -1,5 +1,8 @@
 from weirflow.devices.inventory import LogicalDeviceConfiguration as _VirtualDeviceConfiguration_
 from weirflow.devices.inventory import get_logical_device_configuration as _get_virtual_device_configuration_
+from weirflow.devices.inventory import get_visible_devices as get_visible_devices
+from weirflow.devices.inventory import set_visible_devices as set_visible_devices
+from weirflow.devices.inventory import set_memory_growth as set_memory_growth
 from weirflow.devices.inventory import list_logical_devices as list_logical_devices
 from weirflow.devices.inventory import list_physical_devices as list_physical_devices
 from weirflow.devices.inventory import set_logical_device_configuration as _set_virtual_device_configuration_

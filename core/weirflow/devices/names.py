@@ -60,8 +60,15 @@ class Place(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def place_of(name: str) -> Place:
-    """The task and the CPU that a name gives. Devices of other kinds count for nothing."""
+    """The task and the CPU that a name gives. A task's first CPU drives its GPUs."""
     fields = parse(name)
     kind, _, index = fields.get("device", "").partition(":")
-    cpu = int(index) if kind == "CPU" and index != "*" else None
+    cpu = int(index) if kind == "CPU" and index != "*" else 0 if kind == "GPU" else None
     return Place(int(fields["task"]) if "task" in fields else None, cpu)
+
+
+@functools.lru_cache(maxsize=1024)
+def gpu_of(name: str) -> int | None:
+    """The index of the GPU that a name gives, if it gives one."""
+    kind, _, index = parse(name).get("device", "").partition(":")
+    return None if kind != "GPU" else 0 if index == "*" else int(index)

@@ -1,4 +1,5 @@
 from weirflow import errors as errors
+from weirflow.extend import cuda as cuda
 from weirflow.extend import scalar as scalar
 from weirflow.extend._elementwise import ElementwiseOp as ElementwiseOp
 from weirflow.extend._elementwise import elementwise as elementwise

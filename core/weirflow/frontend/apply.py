@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import importlib
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -33,6 +34,7 @@ from weirflow.registry.definition import Node, Op
 from weirflow.registry.signature import REQUIRED, Argument
 from weirflow.runtime import dispatch
 from weirflow.runtime.dispatch import EagerCall, current
+from weirflow.runtime.values import any_remote
 
 
 # TensorFlow raises InvalidArgumentError eagerly, and TypeError or ValueError in a graph, for one
@@ -209,7 +211,10 @@ def apply(
     state = current()
     if graph := state.graph or _graph_of(inputs):
         return list(add_node(graph, op, inputs, dict(attrs), name).outputs)
-    if (call := eager_call(op, attrs)) is not None:
+    call: Any = eager_call(op, attrs)
+    if state.gpu is not None or any_remote(inputs):
+        call = _gpu_back_end().chosen_call(op, attrs, inputs, call)
+    if call is not None:
         watcher = watching.watcher
         outputs = watcher.call_op(op, call, inputs) if watcher else call(inputs)
     elif "gradient" not in op._rules:
@@ -223,6 +228,20 @@ def apply(
     for recorder in state.recorders:
         recorder.record(op, inputs, attrs, outputs)
     return outputs
+
+
+def call_near_gpu(op: Op, call: EagerCall, inputs: list[Any]) -> list[Tensor] | None:
+    """For the dispatcher: the outputs, where a GPU is asked for or has an input. None if the op is
+    to be made of others."""
+    if (chosen := _gpu_back_end().chosen_call(op, call.attrs, inputs, call)) is None:
+        return None
+    watcher = watching.watcher
+    return watcher.call_op(op, chosen, inputs) if watcher else chosen(inputs)
+
+
+@functools.cache
+def _gpu_back_end() -> Any:
+    return importlib.import_module("weirflow.devices.cuda.eager")
 
 
 def _identity(tensor: Tensor) -> Tensor:

@@ -130,5 +130,11 @@ def _filled(tensor: EagerTensor, shape: Any) -> EagerTensor:
 
 
 def _placed(value: EagerTensor, name: str | None) -> Tensor:
-    graph = current().graph
-    return value if graph is None else graph.add_constant(value, name)
+    state = current()
+    if state.graph is not None:
+        return state.graph.add_constant(value, name)
+    if state.gpu is None:
+        return value
+    from weirflow.devices.cuda.eager import placed
+
+    return placed(value)

@@ -36,7 +36,7 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[Any]:
 
     The name may be partial, like "/cpu:1" or "/task:2"; enclosing blocks complete it, and None
     clears them. In a graph it may be a function from a node to a name. Eager ops run in the
-    calling process, whatever is asked.
+    calling process, whatever task is asked for.
     """
     from weirflow.devices import inventory, names
 
@@ -54,13 +54,19 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[Any]:
             raise TypeError(f"{who} has a device function, which needs a graph. Give it a name.")
         return graph.device(lambda node: checked(device_name(node)))
     name = checked(device_name)
-    return graph.device(name) if graph else _eagerly_on(names.merge(_eager_scope.get(), name))
+    return graph.device(name) if graph else eagerly_on(names.merge(_eager_scope.get(), name))
 
 
 @contextlib.contextmanager
-def _eagerly_on(name: str) -> Iterator[None]:
+def eagerly_on(name: str) -> Iterator[None]:
+    """Make this whole name what eager ops ask for."""
+    from weirflow.devices import inventory, names
+
+    state, gpu = current(), names.gpu_of(name)
+    outer, state.gpu = state.gpu, gpu if gpu is not None and gpu < inventory.gpu_count() else None
     token = _eager_scope.set(name)
     try:
         yield
     finally:
+        state.gpu = outer
         _eager_scope.reset(token)

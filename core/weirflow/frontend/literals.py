@@ -27,6 +27,12 @@ def from_literal(
             return tensor
         if (wanted := dtype or hint) and wanted.is_floating:
             value = float(value)  # An integer need not fit in 64 bits then.
+    if hasattr(value, "__cuda_array_interface__") and not isinstance(value, EagerTensor):
+        from weirflow.devices.cuda.exchange import import_copy
+
+        value = import_copy(value)
+        if dtype is None or dtype is value.dtype:
+            return value
     wanted = dtype or hint
     array, is_typed = _as_array(value, wanted is not None and wanted.is_floating)
     if dtype is None and hint is not None:

@@ -148,6 +148,7 @@ def loop_options(node: Operation) -> dict[str, Any]:
     return {
         "parallel_iterations": node.attrs["parallel_iterations"],
         "checkpoints": node.attrs.get("checkpoints", 0),
+        "swap_memory": node.attrs.get("swap_memory", False),
         "name": node.name,
     }
 

@@ -52,7 +52,8 @@ class Session:
         self._config._apply()
         self._variables: dict[str, EagerTensor] = {}
         cpus, logs = self._config.device_count.get("CPU"), self._config.log_device_placement
-        self._state = State(Streams(self.graph.seed), self._variable, cpus, logs)
+        hides_gpus = self._config.device_count.get("GPU") == 0
+        self._state = State(Streams(self.graph.seed), self._variable, cpus, logs, hides_gpus)
         self._runners: dict[Any, Runner] = {}
         self._is_closed = False
 
@@ -122,9 +123,12 @@ class Session:
 
     def list_devices(self) -> list[DeviceAttributes]:
         """The devices of all tasks."""
-        from weirflow.devices.inventory import cpu_count, full_names
+        from weirflow.devices.inventory import cpu_count, full_names, gpu_count
 
-        return [DeviceAttributes(n, "CPU") for n in full_names(self._state.cpus or cpu_count())]
+        names = full_names(
+            self._state.cpus or cpu_count(), 0 if self._state.hides_gpus else gpu_count()
+        )
+        return [DeviceAttributes(name, name.split(":")[-2]) for name in names]
 
     def close(self) -> None:
         """Free the variables and the compiled graphs."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from weirflow.frontend import watching
 from weirflow.frontend.compiled import Compiled
+from weirflow.frontend.devices import current_device
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import working_in
@@ -21,6 +22,7 @@ from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import ancestors
 from weirflow.registry.catalog import ops
 from weirflow.runtime.dispatch import current
+from weirflow.runtime.values import any_remote
 
 
 @contextlib.contextmanager
@@ -40,6 +42,8 @@ class GraphFunction(Compiled):
         self.graph = graph
         self.outputs = list(graph.outputs if outputs is None else outputs)
         self.derived: dict[Any, Any] = {}  # What transformations have made of it.
+        self._gpus: tuple[int | None, ...] = ()  # The one that is asked for, and each input's.
+        self._on_gpus: dict[tuple[int | None, ...], GraphFunction] = {}
 
     @property
     def captured(self) -> list[SymbolicTensor]:
@@ -67,16 +71,31 @@ class GraphFunction(Compiled):
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Run it, unseen by tapes."""
+        is_near_gpu = current().gpu is not None or any_remote(inputs)
+        return (self._placed(inputs) if is_near_gpu else self)._run(inputs)
+
+    def _placed(self, inputs: Sequence[Any]) -> GraphFunction:
+        """Its twin for the GPU that is asked for, and for inputs that are where these are."""
+        if "CPU" in current_device():
+            return self
+        gpus = current().gpu, *[None if x._remote is None else x._gpu.index for x in inputs]
+        if (twin := self._on_gpus.get(gpus)) is None:
+            twin = GraphFunction(self.graph, self.outputs)
+            twin._gpus, self._on_gpus[gpus] = gpus, twin
+        return twin
+
+    def _run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         if watcher := watching.watcher:
             return watcher.run(self, self.graph, self._compile, inputs)
         return (self._general or self.executable())(inputs)
 
     def _compile(self, kinds: Sequence[Kind] | None) -> Any:
         from weirflow.lowering.pipeline import compile_function
+        from weirflow.lowering.specialise import State
 
         for tensor in self.graph.captures:
             raise InaccessibleTensorError(out_of_scope(tensor))
-        return compile_function(self.graph, self.outputs, kinds)
+        return compile_function(self.graph, self.outputs, kinds, State.on_gpus(*self._gpus))
 
     def inline(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add its nodes to the current graph. Each result is a tensor of its own."""

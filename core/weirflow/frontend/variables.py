@@ -11,7 +11,7 @@ import numpy as np
 
 from weirflow.frontend.apply import BadValue
 from weirflow.frontend.conversion import convert_to_tensor
-from weirflow.frontend.devices import current_device
+from weirflow.frontend.devices import current_device, eagerly_on
 from weirflow.frontend.scopes import (
     init_scope,
     name_scope,
@@ -72,6 +72,7 @@ class Variable(Operand):
 
     name: str
     trainable: bool
+    _device = ""
     initial_value: Tensor  # Only in a session's graph.
     handle: Tensor = _AwaitedHandle()  # type: ignore[assignment]
 
@@ -185,6 +186,9 @@ class Variable(Operand):
 
     def _in_turn(self, op: Any, *inputs: Any, **attrs: Any) -> Any:
         """Call the op on the handle, after the assignment that gave this object."""
+        if "/device:" in self._device and current().graph is None and not self._after:
+            with eagerly_on(self._device):
+                return op(self.handle, *inputs, **attrs)
         if not self._after:
             return op(self.handle, *inputs, **attrs)
         graph = current().graph or self.graph

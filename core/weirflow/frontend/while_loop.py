@@ -36,6 +36,7 @@ def add_while(
     invariants: Sequence[Dims] | None = None,
     new_body: Callable[[Graph], Graph] = Graph,
     checkpoints: int = 0,
+    swap_memory: bool = False,
 ) -> tuple[list[Tensor], Tensor]:
     """The loop variables' last values, and the number of iterations.
 
@@ -88,7 +89,7 @@ def add_while(
         cond_graph.finish([as_predicate(going, "The condition of while_loop")])
     attrs = {"cond": cond_graph, "body": body_graph, "parallel_iterations": parallel_iterations}
     graphs = [cond_graph, body_graph]
-    attrs["checkpoints"] = checkpoints
+    attrs["checkpoints"], attrs["swap_memory"] = checkpoints, swap_memory
     *final, trips = add_holder(ops.While, state, graphs, attrs, [*kinds, INDEX], name or "while")
     return final, trips
 
@@ -191,8 +192,8 @@ def while_loop(
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)`, and return them.
 
     A variable keeps its dtype, but its shape may change unless `shape_invariants` says otherwise.
-    The loop is differentiable to any order, with or without `maximum_iterations`. `swap_memory`
-    has nothing to do on the CPU.
+    The loop is differentiable to any order, with or without `maximum_iterations`. With
+    `swap_memory`, the values that a loop on a GPU saves for its gradient wait in the host's memory.
 
     With `checkpoints=N`, the gradient keeps at most N states of the loop and the intermediate
     values of N iterations, and computes the rest again.
@@ -248,6 +249,7 @@ def while_loop(
         flat_body,
         [convert_to_tensor(leaves[i]) for i in carried],
         parallel_iterations=parallel_iterations,
+        swap_memory=bool(swap_memory),
         name=name,
         labels=[labels[i] for i in carried],
         invariants=[invariants[i] for i in carried],

@@ -12,7 +12,7 @@ OPS = {
     "structured": "If While _CustomGradient _Recall",
     "variables": "VarHandleOp ReadVariableOp AssignVariableOp AssignAddVariableOp "
     "AssignSubVariableOp VarIsInitializedOp VariableShape ResourceGather _ScatterVariable",
-    "transfers": "_Plan _StatefulPlan _Send _Recv _Exchange _Agree",
+    "transfers": "_Plan _StatefulPlan _Launch _StatefulLaunch _Send _Recv _Exchange _Agree",
     "fused": "_Fused",
     "row_blocks": "_RowBlocks",
     "legacy_arrays": "TensorArrayV3 TensorArrayGradV3 TensorArrayWriteV3 TensorArrayScatterV3 "

@@ -28,7 +28,8 @@ def if_op(node: Node) -> NoReturn:
 
 @op(
     """While(inputs: list[Tin], *, cond: object, body: object, saved: object,
-             parallel_iterations: int, checkpoints: int = 0, Tout: list[type])
+             parallel_iterations: int, checkpoints: int = 0, swap_memory: bool = False,
+             Tout: list[type])
        -> y: list[Tout]"""
 )
 def while_op(node: Node) -> NoReturn:
@@ -37,6 +38,7 @@ def while_op(node: Node) -> NoReturn:
     Inputs: the variables' first values, then the captures. Outputs: their last values, the number
     of iterations, and for each saved tensor of the body a list with an item for each iteration.
     Unless `checkpoints` is 0, its gradient keeps that many states and computes the rest again.
+    With `swap_memory`, what it saves on a GPU waits in the host's memory.
     """
     raise ValueError("Use wf.while_loop to make this node.")
 

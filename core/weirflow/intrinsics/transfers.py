@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import NoReturn
 
 import numpy as np
@@ -10,6 +11,7 @@ from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.shapes import Dims
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.definition import Node, Traits, op
+from weirflow.registry.kernels import KernelDefinition
 from weirflow.runtime.forwarding import FORWARD
 
 _STATEFUL = Traits(stateful=True)
@@ -28,6 +30,28 @@ def plan(node: Node) -> NoReturn:
 def stateful_plan(node: Node) -> NoReturn:
     """Runs a region of the graph that has effects as one node."""
     raise ValueError("Only `lowering.regions` makes this node.")
+
+
+@op("_Launch(inputs: list[Tin], *, segment: object, Tout: list[type]) -> outputs: list[Tout]")
+def launch(node: Node) -> NoReturn:
+    """Launches kernels on a GPU, or copies a tensor to or from it."""
+    raise ValueError("Only `lowering.offloading` makes this node.")
+
+
+@op(
+    """_StatefulLaunch(inputs: list[Tin], *, segment: object, Tout: list[type])
+       -> outputs: list[Tout]""",
+    traits=_STATEFUL,
+)
+def stateful_launch(node: Node) -> NoReturn:
+    """Reads or updates a variable on a GPU."""
+    raise ValueError("Only `lowering.offloading` makes this node.")
+
+
+for _op in (launch, stateful_launch):
+    _op._add(
+        KernelDefinition(itemgetter("segment"), False, "CPU", "weirflow", {}, makes_function=True)
+    )
 
 
 @op("_Send(tensor: T, *, key: int, peer: int)", traits=_STATEFUL)

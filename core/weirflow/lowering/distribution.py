@@ -18,7 +18,7 @@ from weirflow.lowering.five_primitives import Chains, lower_control_flow
 from weirflow.lowering.frame_layout import ROLES, FrameExecutor
 from weirflow.lowering.partitioning import Partitions, partition
 from weirflow.lowering.pipeline import Executable, has_primitives
-from weirflow.lowering.regions import contract
+from weirflow.lowering.regions import contract, is_on_gpu
 from weirflow.lowering.settings import Settings
 from weirflow.lowering.specialise import State
 from weirflow.registry.catalog import ops
@@ -54,7 +54,7 @@ def partitions_of(graph: Graph, state: State, settings: Settings) -> Partitions 
         _check_predicates(graph)
     if has_primitives(graph):
         contract(graph, [[node] for node in graph.nodes], settings)
-    elif settings.executor != "frames":
+    elif settings.executor != "frames" or any(map(is_on_gpu, graph.walk())):
         _make_plans(graph, Chains(graph), settings)
     flat = lower_control_flow(graph)
     return partition(flat, task_count(), task_index()) if is_joint else partition(flat)
@@ -119,15 +119,16 @@ def _make_plans(graph: ir.Graph, chains: Chains, settings: Settings) -> None:
         senders = [x.op for x in node.inputs if x.op.type != "Const" and x.graph is graph]
         senders += [*node.control_inputs, *[latest[chain] for chain in own if chain in latest]]
         latest |= dict.fromkeys(own, node)
-        is_alone = node.type in _SOLITARY or not node.device
+        device = place_of(node.device).name  # A GPU's nodes go with those of its host.
+        is_alone = node.type in _SOLITARY or not device
         sources: set[Any] = set()
         cuts = 0
         for before in [stages[sender] for sender in senders]:
-            is_cut = bool(is_alone or before.alone or before.device != node.device)
+            is_cut = bool(is_alone or before.alone or before.device != device)
             cuts = max(cuts, before.cuts + is_cut)
-            sources |= {before.device} - {node.device, ""} if is_cut else before.sources
+            sources |= {before.device} - {device, ""} if is_cut else before.sources
         cuts = max(cuts, node.type not in ("Const", "Placeholder"))
-        stages[node] = _Stage(cuts, frozenset(sources), node.device, node if is_alone else None)
+        stages[node] = _Stage(cuts, frozenset(sources), device, node if is_alone else None)
         groups.setdefault(stages[node], []).append(node)
         for inner in () if node.device else node.subgraphs:
             _make_plans(inner, chains, settings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,14 @@ from weirflow.ir.errors import OpError
 from weirflow.ir.graph import Operation
 from weirflow.ir.tensor import Tensor
 from weirflow.lowering.offloading import Offloading
-from weirflow.lowering.pipeline import Executable, optimised
+from weirflow.lowering.pipeline import (
+    Executable,
+    distributed,
+    executor_for,
+    has_primitives,
+    optimised,
+)
+from weirflow.lowering.regions import contract
 from weirflow.lowering.residence import Residence
 from weirflow.lowering.settings import Settings
 from weirflow.lowering.specialise import Specialise, State, specialise
@@ -39,17 +47,17 @@ class _Expand(Specialise):
         return super().emit(node, inputs)
 
 
-def mark(graph: Graph, input_gpus: Sequence[int | None] = ()) -> bool:
-    """Write each node's device. Returns whether any is a GPU."""
+def mark(graph: Graph, input_gpus: Sequence[int | None]) -> bool:
+    """Write each node's device. Returns whether a GPU has anything to do, or to hand back."""
     residence = Residence(graph, input_gpus, expands=True)
     residence.write()
-    return bool(residence.gpus)
+    return bool(residence.gpus or residence.homes)
 
 
 def prepared(graph: Graph, input_gpus: Sequence[int | None], settings: Settings) -> Graph:
     """A copy of a marked graph, optimised, in which every node on a GPU has a kernel there."""
     options = settings.options._replace(disabled=settings.options.disabled | _FOR_THE_CPU)
-    with eagerly_on(""):  # Constants are folded on the host.
+    with eagerly_on("/device:CPU:0"):  # Constants are folded on the host.
         graph = specialise(graph, graph.outputs, None, State(), _Expand)
         Residence(graph, input_gpus, expands=False).write()
         return optimised(graph, settings._replace(options=options))
@@ -57,6 +65,28 @@ def prepared(graph: Graph, input_gpus: Sequence[int | None], settings: Settings)
 
 def offload(graph: Graph, input_gpus: Sequence[int | None], keeps_outputs: bool) -> Offloading:
     return Offloading(graph, Residence(graph, input_gpus, expands=False), keeps_outputs)
+
+
+def tier_for(settings: Settings) -> str:
+    """Machine code would gain nothing between launches."""
+    return "plan" if settings.executor == "auto" else settings.executor
+
+
+def compile_for_gpus(graph: Graph, state: State, settings: Settings) -> Executable | None:
+    """The executor for a specialised graph, or None if all of it stays on the host."""
+    input_gpus = state.input_gpus
+    if not mark(graph, input_gpus):
+        return None
+    if (spanning := distributed(graph, state, settings)) is not None:
+        return GpuExecutable(spanning)
+    if has_primitives(graph):  # Values pass through the primitives on the host.
+        contract(graph, [[node] for node in graph.nodes], settings, whole_loops=True)
+        return GpuExecutable(executor_for(graph, "frames"))
+    graph = prepared(graph, input_gpus, settings)
+    output_gpus = offload(graph, input_gpus, keeps_outputs=True).output_gpus
+    if settings.probes:
+        settings.probes.graph = graph
+    return GpuExecutable(executor_for(graph, tier_for(settings)), input_gpus, output_gpus)
 
 
 class GpuExecutable:
@@ -84,10 +114,8 @@ class GpuExecutable:
             settle()  # A bad value came before whatever else went wrong.
             raise
         except BaseException:
-            try:
+            with contextlib.suppress(OpError):  # Ctrl-C goes first, and the report is cleared.
                 settle()
-            except OpError:  # Ctrl-C goes first, but the next run must not find the report.
-                pass
             raise
         settle()
         for index, gpu in self._opened:

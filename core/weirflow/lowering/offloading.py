@@ -66,7 +66,12 @@ class Offloading:
         for each in [graph, *[inner for node in graph.walk() for inner in node.subgraphs]]:
             self._launch(each)
         for tensor in self._homes:
-            tensor.dtype, tensor.dims, tensor._element, tensor._length = dtypes.string, (), None, None
+            tensor.dtype, tensor.dims, tensor._element, tensor._length = (
+                dtypes.string,
+                (),
+                None,
+                None,
+            )
 
     # Transfers
 
@@ -178,7 +183,9 @@ class Offloading:
         later: dict[Operation, bool] = {}  # For each of both, whether it is behind.
         has_effect_behind = False
         for node in nodes:
-            senders = [later[n] for n in (*[x.op for x in node.inputs], *node.control_inputs) if n in later]
+            senders = [
+                later[n] for n in (*[x.op for x in node.inputs], *node.control_inputs) if n in later
+            ]
             if self._may_be_captured(node):
                 if group and (any(senders) or self._gpus[node] != self._gpus[group[0]]):
                     yield from (group, *[[each] for each in behind])
@@ -217,8 +224,12 @@ class Offloading:
     ) -> Operation:
         """It takes over those of the group's outputs that are used outside."""
         first, made = group[0], [y for node in group for y in node.outputs]
-        taken = {node: [(x, self._way(node, i)) for i, x in enumerate(node.inputs)] for node in group}
-        inputs = [*{pair: None for node in group for pair in taken[node] if pair[0].op not in taken}]
+        taken = {
+            node: [(x, self._way(node, i)) for i, x in enumerate(node.inputs)] for node in group
+        }
+        inputs = [
+            *{pair: None for node in group for pair in taken[node] if pair[0].op not in taken}
+        ]
         numbers = {pair: n for n, pair in enumerate([*inputs, *[(y, Way.BOXED) for y in made]])}
         inside = collections.Counter([x for node in group for x in node.inputs])
         outputs = [y for y in made if uses[y] > inside[y]]
@@ -253,6 +264,10 @@ class Offloading:
         for x in [x for x, way in inputs if way is Way.UPLOADED]:
             self.transfers.append(f"the host to {gpu}, in a launch's arguments: {x.op.label}")
         if not isinstance(self._steps[first], _Transfer):
-            how = "a CUDA graph once its shapes repeat" if len(group) >= FEWEST_CAPTURED else "launched"
+            how = (
+                "a CUDA graph once its shapes repeat"
+                if len(group) >= FEWEST_CAPTURED
+                else "launched"
+            )
             where = ", in each iteration" * bool(loop_depth(first.graph))
             self.launches.append(f"{gpu}{where}, {how}: {', '.join(node.type for node in group)}")

@@ -49,6 +49,20 @@ def may_span_devices(graph: ir.Graph) -> bool:
     return any(n.device not in _FIRST_DEVICE or n.type == "_Exchange" for n in graph.walk())
 
 
+def device_of_constant(node: ir.Operation) -> str:
+    """Where a Const's tensor is, or the variable whose handle it is."""
+    value = node.attrs["value"]
+    variable = value._owner and value._owner()
+    return value.device if value._remote is not None else getattr(variable, "_device", node.device)
+
+
+def may_use_gpus(graph: ir.Graph, state: State) -> bool:
+    """Whether a graph names a GPU, or takes something that one holds."""
+    names = (device_of_constant(n) if n.type == "Const" else n.device for n in graph.walk())
+    has_input = any(gpu is not None for gpu in state.input_gpus)
+    return not state.hides_gpus and (has_input or any("GPU" in name for name in names))
+
+
 def specialised(
     source: ir.Graph,
     outputs: Sequence[SymbolicTensor],
@@ -75,6 +89,27 @@ def prepare_graph(
     return optimised(specialised(source, outputs, kinds, state, settings), settings)
 
 
+def distributed(graph: Graph, state: State, settings: Settings) -> Executable | None:
+    """The executor for a specialised graph, if it spans CPUs or tasks."""
+    if not (may_span_devices(graph) or state.logs_placement):
+        return None
+    from weirflow.lowering.distribution import distribute
+
+    return distribute(graph, state, settings)
+
+
+def executor_for(graph: Graph, tier: str) -> Executable:
+    """The frame executor or a plan, for a finished graph that the host runs as one device."""
+    if tier == "frames" or has_primitives(graph):
+        from weirflow.lowering.five_primitives import lower_control_flow
+        from weirflow.lowering.frame_layout import FrameExecutor
+
+        return FrameExecutor(lower_control_flow(graph))
+    from weirflow.lowering.tiers import make_plan
+
+    return make_plan(graph, tier)
+
+
 def compile_function(
     source: ir.Graph,
     outputs: Sequence[SymbolicTensor],
@@ -87,23 +122,19 @@ def compile_function(
 
         kinds = None if is_joint(source.walk()) else kinds  # No task knows the others' shapes.
     graph = specialised(source, outputs, kinds, state, settings)
-    if may_span_devices(graph) or state.logs_placement:
-        from weirflow.lowering.distribution import distribute
+    if may_use_gpus(graph, state):
+        from weirflow.lowering.gpu_runs import compile_for_gpus
 
-        if (executable := distribute(graph, state, settings)) is not None:
+        if (executable := compile_for_gpus(graph, state, settings)) is not None:
             return executable
+    if (executable := distributed(graph, state, settings)) is not None:
+        return executable
     graph = optimised(graph, settings)
     if settings.probes:
         settings.probes.graph = graph
-    if settings.executor == "frames" or has_primitives(graph):
-        from weirflow.lowering.five_primitives import lower_control_flow
-        from weirflow.lowering.frame_layout import FrameExecutor
-
-        return FrameExecutor(lower_control_flow(graph))
-    from weirflow.lowering.tiers import make_plan
-
-    plan = make_plan(graph, settings.executor)
-    if settings.probes or sum(node.type == "While" for node in graph.nodes) < 2:
+    plan = executor_for(graph, settings.executor)
+    is_plan = settings.executor != "frames" and not has_primitives(graph)
+    if settings.probes or not is_plan or sum(node.type == "While" for node in graph.nodes) < 2:
         return plan
     from weirflow.lowering.side_by_side import SideBySide, has_independent_loops
 

@@ -14,7 +14,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from weirflow.devices import inventory
-from weirflow.devices.names import Place, place_of
+from weirflow.devices.names import Place, gpu_of, merge, place_of
 from weirflow.devices.tasks import task_count
 from weirflow.ir import dtypes
 from weirflow.ir.errors import UnimplementedError
@@ -166,7 +166,8 @@ class _Placer:
                 self._write_spanning(node)
             else:
                 for each in (node, *nodes_within(node)):
-                    each.device = self.places[node].name
+                    gpu = "" if gpu_of(each.device) is None else f"/gpu:{gpu_of(each.device)}"
+                    each.device = merge(self.places[node].name, gpu)
 
     def _write_spanning(self, holder: Operation) -> None:
         holder.device = ""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from weirflow.devices.names import place_of
 from weirflow.frontend.graphs import Graph
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import working_in
@@ -37,13 +38,27 @@ class Region:
     def kernel(self) -> PlanKernel:
         """Optimise it and lay it out. Only the process that runs it needs that done."""
         if self._kernel is None:
-            graph = optimised(self.graph, self._settings)
+            graph, tier = self._finished()
             calls = [node for node in graph.walk() if node.type not in ("Const", "Placeholder")]
             found = [node.definition._find_kernel(node.attrs) for node in calls]
             needs_python = any(kernel and not kernel.is_native for kernel in found)
-            plan = make_plan(graph, self._settings.executor)
+            plan = make_plan(graph, tier)
             self._kernel = PlanKernel(plan, [y.dtype for y in graph.outputs], needs_python)
         return self._kernel
+
+    def _finished(self) -> tuple[Graph, str]:
+        """Its inputs and outputs are on the host, even if its work is on a GPU."""
+        if not any(map(is_on_gpu, self.graph.walk())):
+            return optimised(self.graph, self._settings), self._settings.executor
+        from weirflow.lowering import gpu_runs
+
+        graph = gpu_runs.prepared(self.graph, (), self._settings)
+        gpu_runs.offload(graph, (), keeps_outputs=False)
+        return graph, gpu_runs.tier_for(self._settings)
+
+
+def is_on_gpu(node: Operation) -> bool:
+    return "GPU" in node.device and node.type not in ("Const", "Placeholder")
 
 
 def as_one_node(
@@ -70,10 +85,14 @@ def as_one_node(
     controls = dict.fromkeys([c for node in nodes for c in node.control_inputs if c not in inside])
     attrs = {"region": Region(function, nodes, [*[y.op for y in outputs], nodes[-1]], settings)}
     whole = Operation(first.graph, op, inputs, attrs, first.name, first.origin, tuple(controls))
-    whole.device, whole.outputs = first.device, outputs
+    whole.device, whole.outputs = place_of(first.device).name, outputs
     for index, y in enumerate(outputs):
         y.op, y.value_index = whole, index
     return whole
+
+
+def _is_whole(node: Operation, whole_loops: bool) -> bool:
+    return bool(node.subgraphs) and (whole_loops or bool(node.device))
 
 
 def contract(
@@ -85,7 +104,7 @@ def contract(
     """Rebuild the graph from groups of all its nodes, listed so that each follows those it needs.
 
     A group of several nodes becomes one. So does a lone If or While that has a device, or
-    any with `whole_loops`.
+    any with `whole_loops`, and a lone node on a GPU.
     """
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     used: set[SymbolicTensor | Operation] = {*graph.outputs, *graph.targets}
@@ -94,7 +113,7 @@ def contract(
         used.update(node.control_inputs)
     graph.nodes = [
         as_one_node(group, used, settings)
-        if len(group) > 1 or (group[0].subgraphs and (whole_loops or group[0].device))
+        if len(group) > 1 or is_on_gpu(group[0]) or _is_whole(group[0], whole_loops)
         else group[0]
         for group in groups
     ]

@@ -31,12 +31,20 @@ def _no_session(node: Operation) -> Tensor:
 
 class State(NamedTuple):
     """Where a run's random keys come from, and the handle for each VarHandleOp. `cpus` is how
-    many logical devices a session has, if it has its own number."""
+    many logical devices a session has, if it has its own number. `device` is what is asked for
+    around the whole graph, and `input_gpus` says which inputs will come on a GPU."""
 
     streams: Streams = global_streams
     variable: Callable[[Operation], Tensor] = _no_session
     cpus: int | None = None
     logs_placement: bool = False
+    hides_gpus: bool = False
+    device: str = ""
+    input_gpus: tuple[int | None, ...] = ()
+
+    @classmethod
+    def on_gpus(cls, asked: int | None = None, *of_inputs: int | None) -> State:
+        return cls(device="" if asked is None else f"/device:GPU:{asked}", input_gpus=of_inputs)
 
 
 class Specialise(Replay):
@@ -132,7 +140,8 @@ def specialise(
     with working_in(graph):
         for x, kind in zip(source.inputs, kinds or [x._kind for x in source.inputs], strict=True):
             graph.add_input(kind, x.op.name)
-        replay.call(source, graph.inputs)
+        with graph._setting("_device", state.device):
+            replay.call(source, graph.inputs)
         for old, new in zip(source.inputs, graph.inputs, strict=True):
             new.op.device = old.op.device if old in replay._used else ""
         replay.close_loops()

@@ -26,7 +26,7 @@ Made = TypeVar("Made")
 _MOST_CACHED = 256
 
 
-def _remembered(make: Callable[[Op, Attrs], Made]) -> Callable[[Op, Attrs], Made]:
+def remembered(make: Callable[[Op, Attrs], Made]) -> Callable[[Op, Attrs], Made]:
     """Keep the results on the op, unless an attribute could keep something large alive."""
 
     @functools.wraps(make)
@@ -45,13 +45,15 @@ def _remembered(make: Callable[[Op, Attrs], Made]) -> Callable[[Op, Attrs], Made
     return find
 
 
-@_remembered
+@remembered
 def bind_kernel(op: Op, attrs: Attrs) -> Kernel | None:
     """The op's best CPU kernel for these attributes, if it has one."""
     best = op._find_kernel(attrs)
     if best is None:
         return None
     outputs = op.signature.output_dtypes(attrs)
+    if best.makes_function:
+        return Kernel(None, best.code(attrs), {}, outputs)
     if not best.is_native:
         return Kernel(None, ArrayKernel(op, best, attrs), {}, outputs)
     spare = [k for k in op._kernels if not k.is_native and k.applies("CPU", attrs)]
@@ -60,7 +62,7 @@ def bind_kernel(op: Op, attrs: Attrs) -> Kernel | None:
     return Kernel(best.code, fallback, configured, outputs)
 
 
-@_remembered
+@remembered
 def eager_call(op: Op, attrs: Attrs) -> EagerCall | None:
     """The op with these attributes as a function of eager tensors, if it has a kernel."""
     if (kernel := bind_kernel(op, attrs)) is None:
@@ -101,6 +103,21 @@ def named_attributes(function: Callable[..., Any], attrs: Attrs) -> dict[str, An
     return {p.name: attrs[p.name] for p in parameters if p.name in attrs}
 
 
+def flat_results(op: Op, results: Any) -> Sequence[Any]:
+    """What a Python kernel returned, as one item for each output tensor."""
+    outputs = op.signature.outputs
+    if op.signature.has_one_output:
+        return results if type(results) is tuple and len(results) != 1 else (results,)
+    if not outputs or results is None:
+        return ()
+    if not isinstance(results, list | tuple):
+        return (results,)
+    if len(outputs) == 1 or len(results) != len(outputs):
+        return results
+    pairs = zip(outputs, results, strict=True)
+    return [item for output, result in pairs for item in (result if output.is_list else [result])]
+
+
 def _is_short_float(dtype: DType) -> bool:
     return dtype is dtypes.float16 or dtype is dtypes.bfloat16
 
@@ -128,7 +145,9 @@ class ArrayKernel:
                 results = self._kernel.code(*arrays, **self._keywords)
         finally:
             state.graph, state.recorders = outer
-        flat = self._flatten(results, len(kinds))
+        flat = flat_results(op, results)
+        if len(flat) != len(kinds):
+            raise self._fault(f"{len(flat)} outputs, but the op has {len(kinds)}")
         return [
             self._tensor(*pair, index) for index, pair in enumerate(zip(flat, kinds, strict=True))
         ]
@@ -139,24 +158,6 @@ class ArrayKernel:
         array = np.asarray(tensor)
         widen = self._kernel.widen and _is_short_float(tensor.dtype)
         return array.astype(np.float32) if widen else array
-
-    def _flatten(self, results: Any, count: int) -> Sequence[Any]:
-        outputs = self._op.signature.outputs
-        if self._op.signature.has_one_output:
-            results = results if type(results) is tuple and len(results) != 1 else (results,)
-        elif not outputs or results is None:
-            results = ()
-        elif not isinstance(results, list | tuple):
-            results = (results,)
-        elif len(outputs) > 1 and len(results) == len(outputs):
-            results = [
-                item
-                for output, result in zip(outputs, results, strict=True)
-                for item in (result if output.is_list else [result])
-            ]
-        if len(results) != count:
-            raise self._fault(f"{len(results)} outputs, but the op has {count}")
-        return results
 
     def _tensor(self, result: Any, kind: Kind, index: int) -> EagerTensor:
         if not isinstance(result, EagerTensor):

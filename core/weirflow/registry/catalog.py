@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Iterable
@@ -106,6 +107,14 @@ def load_rewrites(op_names: Iterable[str] | None = None) -> None:
     for name in table if op_names is None else sorted(table.keys() & op_names):
         for source in table[name]:
             _load(source)
+
+
+@functools.cache
+def load_gpu_kernels() -> None:
+    """Import every package's GPU kernels."""
+    for package, manifest in plugins.manifests().items():
+        for module in manifest.gpu_kernels:
+            _load(_Source(package, module))
 
 
 def _load(source: _Source) -> None:

@@ -106,6 +106,8 @@ class Op(Dispatcher):
         types: Mapping[str, Sequence[DType]] | None = ...,
         when: Callable[[Attrs], bool] | None = ...,
         widen: bool = ...,
+        host: Sequence[str] = ...,
+        capturable: bool | Callable[..., bool] = ...,
     ) -> Callable[[Rule], Rule]: ...
     def kernel(
         self,
@@ -116,6 +118,8 @@ class Op(Dispatcher):
         types: Mapping[str, Sequence[DType]] | None = None,
         when: Callable[[Attrs], bool] | None = None,
         widen: bool = False,
+        host: Sequence[str] = (),
+        capturable: bool | Callable[..., bool] = False,
     ) -> Any:
         """Add a kernel written with NumPy (or, for `device="GPU"`, CuPy).
 
@@ -123,13 +127,16 @@ class Op(Dispatcher):
         attributes that it names. It returns an array, or a sequence with one for each output.
         The shape function has accepted the inputs. `ValueError` and `IndexError` reach the user
         as `InvalidArgumentError`. With `widen`, float16 and bfloat16 come and go as float32.
+
+        On a GPU, the inputs and outputs named in `host` are NumPy arrays, as suits axes and shapes.
+        `capturable` promises that the kernel only allocates and launches, so that a CUDA graph can
+        replay it. It may be a function that is called like the kernel, with shapes for arrays.
         """
-        package = _calling_package()
+        package, on_host = _calling_package(), self._own_names(host)
 
         def add(code: Rule) -> Rule:
-            self._add(
-                KernelDefinition(code, False, device, package, types or {}, when, None, widen)
-            )
+            options = types or {}, when, None, widen, on_host, capturable
+            self._add(KernelDefinition(code, False, device, package, *options))
             return code
 
         return add if function is None else add(function)
@@ -142,15 +149,25 @@ class Op(Dispatcher):
         types: Mapping[str, Sequence[DType]] | None = None,
         when: Callable[[Attrs], bool] | None = None,
         configure: Callable[[Attrs], Attrs] | None = None,
+        host: Sequence[str] = (),
+        capturable: bool | Callable[..., bool] = False,
     ) -> None:
         """Add a kernel that crosses the C ABI. Where it applies, it goes before NumPy ones.
 
         `types` and `when` narrow it to some dtypes and attributes. `configure` computes more
-        attributes for it from the node's.
+        attributes for it from the node's. `host` and `capturable` are as for `kernel`, but
+        that only inputs can be on the host.
         """
         check_capsule(capsule)
-        package = _calling_package()
-        self._add(KernelDefinition(capsule, True, device, package, types or {}, when, configure))
+        if not set(host) <= {x.name for x in self.signature.inputs}:
+            raise ValueError(f"`host` must list inputs of {self.name}, not {host!r}.")
+        options = types or {}, when, configure, False, tuple(host), capturable
+        self._add(KernelDefinition(capsule, True, device, _calling_package(), *options))
+
+    def _own_names(self, names: Sequence[str]) -> tuple[str, ...]:
+        if not set(names) <= {x.name for x in (*self.signature.inputs, *self.signature.outputs)}:
+            raise ValueError(f"`host` must list inputs or outputs of {self.name}, not {names!r}.")
+        return tuple(names)
 
     def composite(self, rule: Rule) -> Rule:
         """`rule(node)` gives the outputs by other ops. It serves where no kernel applies, and

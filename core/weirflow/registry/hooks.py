@@ -25,6 +25,8 @@ class Manifest(NamedTuple):
     """The version of `weirflow.extend` that the package needs."""
     rewrites: Mapping[str, Sequence[str]] = MappingProxyType({})
     """For each module of rewrite rules, the ops for which the optimiser should load it."""
+    gpu_kernels: Sequence[str] = ()
+    """Modules that add GPU kernels to ops. They are imported only once a GPU is used."""
 
 
 @hookspec

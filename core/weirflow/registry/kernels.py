@@ -21,6 +21,9 @@ class KernelDefinition(NamedTuple):
     when: Callable[[Attrs], bool] | None = None
     configure: Callable[[Attrs], Attrs] | None = None
     widen: bool = False
+    host: tuple[str, ...] = ()
+    capturable: bool | Callable[..., bool] = False
+    makes_function: bool = False  # The runtime's own: `code(attrs)` is a function of tensors.
 
     def applies(self, device: str, attrs: Attrs) -> bool:
         return (

@@ -120,6 +120,8 @@ def _check(manifest: Manifest) -> None:
             f"it needs version {manifest.api_version} of weirflow.extend, and this is version "
             f"{hooks.API_VERSION}. Upgrade weirflow"
         )
+    if isinstance(manifest.gpu_kernels, str):
+        raise TypeError("the manifest's gpu_kernels must be a list of modules")
     tables = manifest.ops, manifest.extensions, manifest.rewrites
     for module, names in [entry for table in tables for entry in table.items()]:
         if isinstance(names, str) or not all(isinstance(text, str) for text in (module, *names)):

@@ -25,6 +25,9 @@ The built-in ops, as `weirflow ops --markdown` lists them. Call one by name with
 | composite | Made of other ops |
 | runtime | Carried out by the executor itself |
 
+Under GPU, `parts` means that the op is made of others there. [The GPU](gpu.md) says which dtypes
+have kernels.
+
 A gradient is `zero` where the op is constant in its inputs, and `no` where it has none."""
 
 
@@ -61,7 +64,12 @@ def list_ops(arguments: argparse.Namespace) -> int:
 
 
 def _devices(op: Op) -> str:
-    return ",".join(sorted({kernel.device for kernel in op._kernels})) or "CPU"
+    """A composite runs wherever its parts do."""
+    from weirflow.devices.cuda.binding import has_gpu_form
+
+    if has_gpu_form(op):
+        return "CPU,GPU" if _kernels(op) != "runtime" else "GPU"
+    return "CPU,GPU(parts)" if "composite" in op._rules else "CPU"
 
 
 def _kernels(op: Op) -> str:
@@ -97,9 +105,10 @@ def _markdown(ops: Sequence[Op]) -> Iterator[str]:
     yield _PREFACE
     for family, members in sorted(families.items()):
         yield f"\n## {family}\n"
-        yield "| Op | What it does | Kernel | Gradient |\n| --- | --- | --- | --- |"
+        yield "| Op | What it does | Kernel | GPU | Gradient |\n| --- | --- | --- | --- | --- |"
         for op in members:
             summary = " ".join((op.__doc__ or "").partition("\n\n")[0].split())
             signature = op.signature.text.removeprefix(op.name)
-            cells = [f"**{op.name}**`{signature}`", summary, _kernels(op), _gradient(op)]
+            gpu = {"CPU": "no", "CPU,GPU(parts)": "parts"}.get(_devices(op), "yes")
+            cells = [f"**{op.name}**`{signature}`", summary, _kernels(op), gpu, _gradient(op)]
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

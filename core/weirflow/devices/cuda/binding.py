@@ -6,15 +6,13 @@ from weirflow.devices.cuda import expressions, kernels, lists, variables
 from weirflow.devices.cuda.steps import KernelStep, Step
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
+from weirflow.lowering import plans
 from weirflow.registry import catalog
 from weirflow.registry.binding import remembered
 from weirflow.registry.definition import Op
 from weirflow.registry.kernels import Attrs
 
-PASSING_ON = frozenset(
-    """Identity IdentityN StopGradient PreventGradient Snapshot PlaceholderWithDefault
-    _CustomGradient _Recall""".split()
-)
+PASSING_ON = plans.PASSING_ON | {"PlaceholderWithDefault", "_Recall"}
 """Their outputs are their first inputs, wherever those are."""
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from weirflow.runtime.values import EagerTensor, from_numpy
 from weirflow.runtime.workspace import with_place
 
 _MOST_COUNTERS = 64
+
+Call = Callable[[Sequence[EagerTensor]], list[EagerTensor]]
 
 
 def is_counter(kind: Any) -> bool:
@@ -73,26 +76,27 @@ def _with_line(error: Exception, title: str) -> BaseException:
     return with_place(error, f"{title}{at(user_line())}")
 
 
-def wants_composite(op: Op, attrs: Attrs, inputs: Sequence[EagerTensor]) -> bool:
-    """Whether an op that `call` has left to the host should rather be made of others."""
-    is_near = gpu_for(inputs) is not None and not _stays_on_host(op, attrs, inputs)
-    return is_near and binding.has_composite(op, attrs)
-
-
-def call(op: Op, attrs: Attrs, inputs: Sequence[EagerTensor]) -> list[EagerTensor] | None:
-    """The op's outputs, if it runs on a GPU."""
+def chosen_call(
+    op: Op, attrs: Attrs, inputs: Sequence[EagerTensor], on_host: Call | None
+) -> Call | None:
+    """What runs the op: a GPU's kernel, or the host's, or None for its composite."""
     if (gpu := gpu_for(inputs)) is None or _stays_on_host(op, attrs, inputs):
-        return None
+        return on_host
     if op.name in binding.PASSING_ON:
         count = len(op.signature.output_dtypes(attrs))
-        fits = all(binding.fits_a_gpu(x.dtype) or x._remote is not None for x in inputs)
-        return run(gpu, op, Step(lambda args: args[:count]), inputs) if fits else None
+        if all(binding.fits_a_gpu(x.dtype) or x._remote is not None for x in inputs):
+            return functools.partial(run, gpu, op, Step(lambda args: args[:count]))
     if (step := binding.step_for(op, attrs)) is not None:
-        return run(gpu, op, step, inputs)
-    is_refused = current().gpu is not None and not inventory.may_fall_back()
-    if is_refused and binding.is_numeric(op, attrs) and not binding.has_composite(op, attrs):
+        return functools.partial(run, gpu, op, step)
+    if binding.has_composite(op, attrs):
+        return None
+    if (
+        not inventory.may_fall_back()
+        and current().gpu is not None
+        and binding.is_numeric(op, attrs)
+    ):
         raise no_kernel(f"{op.title}{at(user_line())}")
-    return None
+    return on_host
 
 
 def no_kernel(place: str) -> InvalidArgumentError:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from weirflow.devices.cuda import driver
 from weirflow.devices.cuda.gpu import Array, Gpu, gpu_at
 from weirflow.devices.cuda.lists import GpuList
@@ -43,13 +45,10 @@ def export_dlpack(tensor: GpuTensor, copy: bool | None = None, **options: Any) -
     if options.get("dl_device") == _HOST:
         if copy is False:
             raise BufferError("A GPU's tensor cannot come to the CPU without a copy.")
-        return tensor.numpy()[...].__dlpack__(max_version=options.get("max_version"))
+        return np.array(tensor).__dlpack__(max_version=options.get("max_version"))
     with tensor._gpu as gpu:
         array = _shared_array(tensor)
-        if copy:
-            fresh = gpu.empty(array.shape, array.dtype)
-            fresh.data.copy_from_device_async(array.data, array.nbytes)
-            array = _leased(gpu, fresh)
+        array = _leased(gpu, gpu.copy(array)) if copy else array
         return array.__dlpack__(**options)
 
 
@@ -59,32 +58,34 @@ def export_interface(tensor: GpuTensor) -> dict[str, Any]:
         return _shared_array(tensor).__cuda_array_interface__
 
 
-def import_array(source: Any, is_dlpack: bool) -> GpuTensor:
-    """A tensor over the memory of another library's array, or of a DLPack capsule."""
+def import_array(source: Any) -> GpuTensor:
+    """A tensor over the memory of another library's array, or of a DLPack capsule. Our stream
+    waits for whatever fills it."""
     found = driver.find()
     if not found.gpus:
         raise BufferError(f"It is on a GPU, but {found.obstacle}.")
     cupy = found.cupy
-    if not is_dlpack:  # CuPy waits for the stream that the interface names.
-        array = source if isinstance(source, cupy.ndarray) else cupy.asarray(source)
-    elif hasattr(source, "__dlpack_device__"):
-        array = source
+    if hasattr(source, "__dlpack_device__") and not isinstance(source, cupy.ndarray):
+        with gpu_at(int(source.__dlpack_device__()[1])) as gpu:
+            array = cupy.from_dlpack(source)  # The producer makes the current stream wait.
     else:
-        array = cupy.from_dlpack(source)
-    if not isinstance(array, cupy.ndarray):
-        gpu = gpu_at(int(array.__dlpack_device__()[1]))
-        with gpu:  # The producer makes the current stream wait.
-            array = cupy.from_dlpack(array)
-    else:
+        has_interface = hasattr(source, "__cuda_array_interface__")
+        array = cupy.asarray(source) if has_interface else cupy.from_dlpack(source)
         gpu = gpu_at(array.data.device_id)
         with gpu.device:
             gpu.stream.wait_event(cupy.cuda.get_current_stream().record())
     with gpu:
-        array = _leased(gpu, array) if array.flags.c_contiguous else _gathered(gpu, array)
-    return as_tensor(gpu, array)
+        if array.flags.c_contiguous:
+            return as_tensor(gpu, _leased(gpu, array))
+        dense = cupy.ascontiguousarray(array)
+        gpu.shared.append(array)
+        return as_tensor(gpu, dense)
 
 
-def _gathered(gpu: Gpu, array: Array) -> Array:
-    copy = gpu.cupy.ascontiguousarray(array)
-    gpu.shared.append(array)
-    return copy
+def import_copy(source: Any) -> GpuTensor:
+    """A tensor with a copy of such an array, which its owner may change once this returns."""
+    shared = import_array(source)
+    with shared._gpu as gpu:
+        copy = gpu.copy(shared._remote)
+        gpu.wait()
+    return as_tensor(gpu, copy)

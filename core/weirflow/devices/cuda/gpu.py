@@ -119,16 +119,18 @@ class Gpu:
         array.data.memset_async(0, array.nbytes)
         return array
 
+    def copy(self, array: Array) -> Array:
+        copy = self.empty(array.shape, array.dtype)
+        copy.data.copy_from_device_async(array.data, copy.nbytes)
+        return copy
+
     def view(self, array: Array, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> Array:
         """The array's memory from this byte on, which is copied if the dtype cannot start there."""
         if 0 in shape:
             return self.empty(shape, dtype)
         memory = array.data + offset if offset else array.data
-        if memory.ptr % dtype.itemsize == 0:
-            return self.cupy.ndarray(shape, dtype, memory)
-        copy = self.empty(shape, dtype)
-        copy.data.copy_from_device_async(memory, copy.nbytes)
-        return copy
+        view = self.cupy.ndarray(shape, dtype, memory)
+        return self.copy(view) if memory.ptr % dtype.itemsize else view
 
     def _release_shared(self) -> None:
         count = len(self.shared)
@@ -144,8 +146,14 @@ class Gpu:
         with self._lock:
             self._kept.append((event, memory, size))
             self._kept_bytes += size
-            while len(self._kept) > 1 and (self._kept_bytes > _MOST_KEPT or self._kept[0][0].done):
+            while len(self._kept) > 1 and self._kept_bytes - size > _MOST_KEPT:
                 self._kept[0][0].synchronize()
+                self._release_kept()
+            self._release_kept()
+
+    def _release_kept(self) -> None:
+        with self._lock:
+            while self._kept and self._kept[0][0].done:
                 self._kept_bytes -= self._kept.popleft()[2]
 
     # Copies. Only `download` waits.
@@ -196,6 +204,7 @@ class Gpu:
                 array.data.copy_to_host_async(pinned.memory.ptr, array.nbytes, self.stream)
         finally:
             self.stream.synchronize()
+        self._release_kept()
         if flag and report:
             site, *numbers = report.as_array().tolist()
             flag.is_armed = False

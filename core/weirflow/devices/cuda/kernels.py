@@ -82,7 +82,9 @@ class CupyStep(_RegisteredStep):
         state = current()  # A kernel that calls ops does so eagerly, and unobserved.
         outer, state.graph, state.recorders = (state.graph, state.recorders), None, ()
         try:
-            results = self._kernel.code(*self.op.signature.group(args, self.attrs), **self._keywords)
+            results = self._kernel.code(
+                *self.op.signature.group(args, self.attrs), **self._keywords
+            )
         finally:
             state.graph, state.recorders = outer
         flat = flat_results(self.op, results)
@@ -118,7 +120,7 @@ class _NativeOperands(Operands):
     def __init__(self, args: Sequence[Any], outputs: list[Array], layout: Layout) -> None:
         super().__init__(args)
         self._outputs, self._layout, self._gpu = outputs, layout, current_gpu()
-        self.stream: int = self._gpu.stream.ptr if lane.reserved is None else _capturing_stream()
+        self.stream: int = self._gpu.cupy.cuda.get_current_stream().ptr
 
     def allocate(self, index: int, dims: Shape) -> int:
         self._outputs[index] = self._gpu.empty(dims, self._layout.outputs[index][1])
@@ -127,10 +129,6 @@ class _NativeOperands(Operands):
     def scratch(self, size: int) -> int:
         self._scratch = self._gpu.empty((max(size, 1),), np.dtype(np.uint8))
         return self._scratch.data.ptr
-
-
-def _capturing_stream() -> int:
-    return current_gpu().cupy.cuda.get_current_stream().ptr
 
 
 class NativeStep(_RegisteredStep):
@@ -151,7 +149,9 @@ class NativeStep(_RegisteredStep):
             preparation.outputs, layout.outputs, strict=True
         ):
             if dims is None or how == VIEW_OF:
-                outputs.append(None if dims is None else gpu.view(args[source], dims, dtype, offset))
+                outputs.append(
+                    None if dims is None else gpu.view(args[source], dims, dtype, offset)
+                )
                 continue
             outputs.append(y := gpu.empty(dims, dtype))
             if how == COPY_OF:

@@ -77,7 +77,9 @@ class _Replay:
         changed = {i: args[i] for i in self._buffers if args[i] is not latest.get(i)}
         self._latest = {}  # Until they have been copied, the buffers hold nothing that is known.
         copies.copy_all(
-            copy for i, x in changed.items() for copy in copies.copies_to(self._buffers[i].data.ptr, x)
+            copy
+            for i, x in changed.items()
+            for copy in copies.copies_to(self._buffers[i].data.ptr, x)
         )
         self._latest = latest | changed
         self._flag.is_armed |= self._can_fail

@@ -87,6 +87,7 @@ def set_loop_options(
     if context.loop_options is not None:
         context.loop_options.update(
             parallel_iterations=parallel_iterations,
+            swap_memory=swap_memory,
             maximum_iterations=maximum_iterations,
             shape_invariants=shape_invariants,
         )

@@ -101,7 +101,12 @@ class Loop:
 
         width = self._options.get("parallel_iterations") or 10
         final, _ = add_while(
-            condition, self._body, initial, labels=labels, parallel_iterations=width
+            condition,
+            self._body,
+            initial,
+            labels=labels,
+            parallel_iterations=width,
+            swap_memory=bool(self._options.get("swap_memory")),
         )
         self._set_places(final)
 

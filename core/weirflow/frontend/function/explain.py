@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from weirflow.frontend import nest
 from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.polymorphic import function
 from weirflow.ir import dtypes
 from weirflow.ir.errors import InaccessibleTensorError
 from weirflow.ir.graph import Graph, out_of_scope
 from weirflow.ir.shapes import is_known
+from weirflow.ir.specs import TensorSpec
+from weirflow.ir.tensor import Tensor
 from weirflow.lowering import tiers
-from weirflow.lowering.pipeline import has_primitives, may_span_devices
+from weirflow.lowering.pipeline import has_primitives, may_span_devices, may_use_gpus
 from weirflow.lowering.settings import current_settings
 from weirflow.lowering.specialise import State, specialise
 from weirflow.passes.memory import peak_bytes
@@ -20,12 +26,13 @@ from weirflow.passes.options import PASSES, Options
 from weirflow.passes.pipeline import optimise
 from weirflow.passes.rewriter import Report
 from weirflow.passes.text import graph_lines
+from weirflow.runtime.dispatch import current
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Print the graph that `fn(*args, **kwargs)` would run, what each pass did to it, the memory
     that it needs and the tier that runs each loop. Nothing is run. For a graph that spans
-    devices, it prints what runs on each and the transfers between them.
+    devices or uses a GPU, it prints what runs on each and the transfers between them.
 
     `fn` is a `wf.function`, a concrete function, or a Python function to trace. An argument may
     be a `TensorSpec`.
@@ -36,12 +43,19 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     source, settings = fn.graph, current_settings()
     for tensor in source.captures:
         raise InaccessibleTensorError(out_of_scope(tensor))
-    graph = specialise(source, source.outputs, [x._kind for x in source.inputs], State())
+    state = _state_for(source, (args, kwargs))
+    graph = specialise(source, source.outputs, [x._kind for x in source.inputs], state)
+    uses_gpus = may_use_gpus(graph, state) and _gpu_runs().mark(graph, state.input_gpus)
     if may_span_devices(graph):
         from weirflow.lowering import distribution
 
         if (parts := distribution.partitions_of(graph, State(), settings)) is not None:
             return _print(graph_lines(source), distribution.describe(parts))
+    if uses_gpus and not has_primitives(graph):
+        graph = _gpu_runs().prepared(graph, state.input_gpus, settings)
+        lines = list(graph_lines(graph))
+        done = _gpu_runs().offload(graph, state.input_gpus, keeps_outputs=True)
+        return _print(lines, {"Launches": done.launches, "Transfers": done.transfers})
     count, peak = _count(graph), peak_bytes(graph)
     if not settings.optimize:
         passes = ["The optimiser is off."]
@@ -55,6 +69,19 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         "Execution": tiers.describe(graph),
     }
     return _print(graph_lines(graph), sections)
+
+
+def _gpu_runs() -> Any:
+    return importlib.import_module("weirflow.lowering.gpu_runs")
+
+
+def _state_for(graph: Graph, arguments: Any) -> State:
+    """The GPU that is asked for, and those that hold the arguments."""
+    tensors = [
+        x for x in nest.flatten(arguments) if isinstance(x, Tensor | TensorSpec | np.ndarray)
+    ]
+    gpus = [x._gpu.index if getattr(x, "_remote", None) is not None else None for x in tensors]  # type: ignore[union-attr]
+    return State.on_gpus(current().gpu, *(gpus if len(gpus) == len(graph.inputs) else ()))
 
 
 def _print(graph: Iterable[str], sections: dict[str, list[str]]) -> None:

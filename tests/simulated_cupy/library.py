@@ -1,0 +1,55 @@
+"""CuPy's numeric functions, by NumPy's and SciPy's of the same names."""
+
+import importlib
+import inspect
+import types
+
+import numpy as np
+
+from simulated_cupy.arrays import deferred
+
+try:
+    _REAL = {"cupy": importlib.import_module("cupy")}
+except ImportError:
+    _REAL = {}
+
+# For each module: where NumPy or SciPy has them, whether they can be captured, and their names.
+FUNCTIONS = [
+    ("cupy", np, True, "exp"),
+]
+
+
+def real_function(module, name):
+    return getattr(importlib.import_module(module), name) if _REAL else None
+
+
+def _held_to(real, simulated):
+    """The simulated function, which takes only arguments that the real one's signature does."""
+    try:
+        signature = inspect.signature(real)
+    except (TypeError, ValueError):
+        return simulated
+
+    def call(*args, **kwargs):
+        signature.bind(*args, **kwargs)
+        return simulated(*args, **kwargs)
+
+    return call
+
+
+def _module(modules, name):
+    if name not in modules:
+        modules[name] = types.ModuleType(name)
+        parent, _, last = name.rpartition(".")
+        if parent:
+            setattr(_module(modules, parent), last, modules[name])
+    return modules[name]
+
+
+def add_to(modules):
+    for module, source, capturable, names in FUNCTIONS:
+        for name in names.split():
+            simulated = deferred(getattr(source, name), capturable=capturable)
+            setattr(
+                _module(modules, module), name, _held_to(real_function(module, name), simulated)
+            )
