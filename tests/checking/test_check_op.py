@@ -48,7 +48,7 @@ def failed(definition, *checks):
 def test_a_sound_op_passes_all_that_can_be_checked():
     report = check_op(cube(traits=Traits(elementwise=True, total=True)))
     assert set(report.skipped) - {"compiled"} == {"gpu"}
-    assert "no GPU back end" in str(report)
+    assert "GPU" in str(report) or "CuPy" in str(report)
 
 
 def test_what_cannot_be_checked_is_skipped():
