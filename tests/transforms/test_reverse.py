@@ -143,3 +143,27 @@ def test_a_target_that_must_be_converted_is_still_connected(wrap):
     assert wf.convert_to_tensor(summed).numpy().tolist() == [0, 24]
     assert hessian.numpy().tolist() == [[0, 0], [0, 24]]
     assert stacked.numpy().tolist() == [[2, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("case", [0, 1, 2])
+def test_a_branch_in_a_loop_whose_shapes_are_lost_when_it_is_compiled(case):
+    """Only tracing knows that a reduction over all axes of an unknown rank gives a scalar."""
+
+    def slopes(s, v, unranked, case):
+        def body(n, a, b, y):
+            branches = [
+                lambda: [b, b, y],
+                lambda: [a, b, v / (2 + wf.sin(a))],
+                lambda: [a, wf.reduce_max(unranked), y],
+            ]
+            return [n + 1, *wf.switch_case(case, branches)]
+
+        with wf.GradientTape() as tape:
+            tape.watch([s, v])
+            y = wf.while_loop(lambda n, *_: n < 2, body, [0, s, s, v])[3]
+        return tape.gradient(y, [s, v], unconnected_gradients="zero")
+
+    arguments = wf.constant(1.0), wf.ones([3]), wf.ones([2]), wf.constant(case)
+    specs = [wf.TensorSpec([]), wf.TensorSpec([3]), wf.TensorSpec(None), wf.TensorSpec([], "int32")]
+    for pair in zip(wf.function(slopes, specs)(*arguments), slopes(*arguments), strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-6)

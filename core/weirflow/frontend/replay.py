@@ -20,6 +20,7 @@ from weirflow.frontend.scopes import get_default_graph
 from weirflow.frontend.while_loop import add_while
 from weirflow.ir import dtypes
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
+from weirflow.ir.shapes import are_compatible, merge_dims
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.catalog import ops
@@ -136,11 +137,19 @@ class Replay:
             with graph.as_default():
                 for tensor in saved:
                     value = self.value(tensor)
-                    outputs.append(value if tensor.graph is branch else stand_in(value._kind))
+                    is_own = tensor.graph is branch
+                    outputs.append(value if is_own else stand_in(_surest_kind(value, tensor)))
         graphs, outputs_of_each = zip(*traced, strict=True)
         return self._with_saved(
             node, saved, finish_if(inputs[0], graphs, outputs_of_each, node.name)
         )
+
+
+def _surest_kind(new: Tensor, old: Tensor) -> Kind:
+    """A copy may know less of a shape than the original, on which its gradient already relies."""
+    if not are_compatible(new.dims, old.dims):
+        return new._kind
+    return new._kind._replace(dims=merge_dims(new.dims, old.dims))
 
 
 def loop_options(node: Operation) -> dict[str, Any]:
