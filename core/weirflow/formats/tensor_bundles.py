@@ -49,9 +49,8 @@ def _varints(data: bytes, position: int, count: int) -> tuple[list[int], int]:
 def _block(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of one block. Each key reuses the start of the one before."""
     block, trailer = table[offset : offset + size], table[offset + size : offset + size + 5]
-    if len(trailer) < 5 or masked_crc32c(block + trailer[:1]) != int.from_bytes(
-        trailer[1:], "little"
-    ):
+    checksum = int.from_bytes(trailer[1:], "little")
+    if len(trailer) < 5 or masked_crc32c(block + trailer[:1]) != checksum:
         raise ValueError("it is cut short or damaged, since a checksum does not match")
     if trailer[0]:
         raise ValueError("its index is compressed, which is not supported")

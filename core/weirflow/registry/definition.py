@@ -266,9 +266,8 @@ def blocks_gradient(node: Node, *gradients: Any) -> None:
 def _calling_package() -> str:
     """The top-level package of the code that is adding to an op."""
     frame, module = sys._getframe(1), ""
-    while frame.f_back and (module := frame.f_globals.get("__name__", "")).startswith(
-        ("weirflow.registry.", "weirflow.extend.")
-    ):
+    defining = "weirflow.registry.", "weirflow.extend."
+    while frame.f_back and (module := frame.f_globals.get("__name__", "")).startswith(defining):
         frame = frame.f_back
     return module.partition(".")[0]
 

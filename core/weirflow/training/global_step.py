@@ -20,9 +20,8 @@ def _home(graph: Graph | None) -> Graph:
 def get_global_step(graph: Graph | None = None) -> Variable | None:
     """The variable in the collection GLOBAL_STEP, or else the one named "global_step"."""
     home = _home(graph)
-    found = home.get_collection(GraphKeys.GLOBAL_STEP) or home.get_collection(
-        GraphKeys.GLOBAL_VARIABLES, "global_step:0"
-    )
+    found = home.get_collection(GraphKeys.GLOBAL_STEP)
+    found = found or home.get_collection(GraphKeys.GLOBAL_VARIABLES, "global_step:0")
     return found[0] if found else None
 
 

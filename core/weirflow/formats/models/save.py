@@ -58,6 +58,10 @@ def _children(value: Any) -> dict[str, Any]:
     return {name: _unbound(child) for name, child in children.items()}
 
 
+def _saved_objects(root: Any) -> list[Found]:
+    return find_objects(root, lambda value: isinstance(value, _SAVED), _children)
+
+
 def _traces(function: Function | ConcreteFunction) -> list[ConcreteFunction]:
     if isinstance(function, ConcreteFunction):
         return [function]
@@ -80,9 +84,8 @@ def _arguments(concrete: ConcreteFunction) -> dict[str, Any]:
         number, kind = kinds.pop()
         if isinstance(kind, VariableType) and kind.first == number and kind.handle.element:
             return VariableSpec(kind.handle.element, kind.trainable)
-        if isinstance(kind, VariableType | Identity) or isinstance(kind, Kind) != isinstance(
-            leaf, TensorSpec
-        ):
+        has_right_spec = isinstance(kind, Kind) == isinstance(leaf, TensorSpec)
+        if isinstance(kind, VariableType | Identity) or not has_right_spec:
             raise UnsavableError(
                 f"its argument `{concrete._paths[number]}` is not a tensor, a variable of its own, "
                 "a plain Python value or a nest of those"
@@ -285,11 +288,10 @@ def save(
         raise FileExistsError(f"{folder} holds a TensorFlow SavedModel. Save in another folder.")
     with working_in(None):
         chosen = _signatures(root, signatures)
-        objects = lambda: find_objects(root, lambda x: isinstance(x, _SAVED), _children)  # noqa: E731
-        for function in [*[x.value for x in objects()], *map(_unbound, chosen.values())]:
+        for function in [*[x.value for x in _saved_objects(root)], *map(_unbound, chosen.values())]:
             if isinstance(function, Function):
                 _traces(function)  # Tracing may make variables, so it comes before the search.
-        found = objects()
+        found = _saved_objects(root)
         _warn_of_untraced(found)
         writer = _Writer(found)
         description = json.dumps(writer.model(chosen), separators=(",", ":")).encode()

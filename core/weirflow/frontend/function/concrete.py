@@ -140,9 +140,8 @@ class ConcreteFunction:
                     return self._call_first(self._first, arguments)
         tensors = arguments.tensors
         for number, (tensor, expected) in enumerate(zip(tensors, self.graph.inputs, strict=True)):
-            if (tensor.dims is None or None in tensor.dims) and not tensor.shape.is_subtype_of(
-                expected.shape
-            ):
+            is_open = tensor.dims is None or None in tensor.dims
+            if is_open and not tensor.shape.is_subtype_of(expected.shape):
                 tensors[number] = ops.EnsureShape(tensor, shape=expected.dims)
         return self._repack(self._run(tensors))
 
