@@ -128,6 +128,15 @@ def test_code_is_freed_with_its_function(monkeypatch):
     assert made[0]() is None
 
 
+def test_the_passes_are_freed_once(monkeypatch):
+    freed, base = [], engine.llvm.newpassmanagers.NewPassManager
+    original = base._dispose
+    monkeypatch.setattr(base, "_dispose", lambda passes: freed.append(original(passes)))
+    engine.Code([])
+    gc.collect()
+    assert len(freed) == 1
+
+
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_context_outlives_its_code_though_ctrl_c_cuts_the_finaliser_short(monkeypatch):
     def interrupted(_):

@@ -58,4 +58,8 @@ def _optimise(module: Any, machine: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    with builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+        # In llvmlite 0.50 the empty method of one base class hides the other's, which leaks 90 kB.
+        if type(passes)._dispose is llvm.ffi.ObjectRef._dispose:
+            llvm.newpassmanagers.NewPassManager._dispose(passes)
