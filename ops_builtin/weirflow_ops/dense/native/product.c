@@ -278,7 +278,8 @@ static int64_t next_rows(int64_t i, int64_t end) {
 static const char *next_panel(const product *p, const block *piece, int64_t k, int64_t j,
                               range depths) {
     if (!p->packed_b || piece->rows < MIN_PREFETCHING_ROWS) return NULL;
-    if (p->depth * padded_row(p) <= 2 * cached_bytes()) return NULL;
+    /* Even one that would fit in L2 has been pushed out by a model's other layers. */
+    if (p->depth * padded_row(p) <= BLOCK_BYTES) return NULL;
     if ((k += piece->depth) == depths.end) k = depths.begin, j += piece->columns;
     int64_t depth = smaller(p->block_depth, depths.end - k);
     return j < p->columns ? p->packed_b + k * padded_row(p) + j * depth * p->loops->item
