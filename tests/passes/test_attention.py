@@ -33,6 +33,8 @@ def layer(split=lambda x: wf.unstack(stacked(x)), adjust=lambda scores: scores):
     [
         lambda x: wf.unstack(stacked(x)),
         lambda x: [stacked(x)[i] for i in (0, -2, 2)],
+        lambda x: [wf.gather(stacked(x), i) for i in range(3)],
+        lambda x: [stacked(x)[0] * 0.3, stacked(x / 3.0)[1], stacked(x)[2]],
         lambda x: map(heads, wf.split(x, 3, axis=-1)),
         lambda x: map(heads, wf.split(x, [24, -1, 24], axis=2)),
         lambda x: [heads(x[..., i::3]) for i in range(3)],
@@ -48,6 +50,8 @@ def test_heads_are_read_where_they_lie(split):
     "split",
     [
         lambda x: wf.unstack(stacked(x[:, ::-1])),
+        lambda x: wf.unstack(wf.gather(stacked(x), [2, 0, 1])),
+        lambda x: wf.unstack(stacked(x * 0.3) * 0.7),
         lambda x: wf.unstack(wf.reshape(wf.transpose(x, [1, 0, 2]), [3, 2, 2, 20, 12])),
     ],
 )
@@ -88,6 +92,35 @@ def test_near_misses_stay(adjust):
     assert not optimised(layer(adjust=adjust), X, tolerance=1e-4).count("_Attention")
 
 
+@pytest.mark.parametrize(("fill", "is_fused"), [(0.0, True), (-0.0, False), (1.0, False)])
+def test_queries_with_no_keys_may_get_no_weights(fill, is_fused):
+    def program(x):
+        q, k, v = wf.unstack(stacked(x))
+        mask = np.where(np.tri(20, k=-3), 0, -np.inf).astype(np.float32)
+        weights = wf.nn.softmax(wf.matmul(q, k, transpose_b=True) + mask)
+        return wf.where(wf.math.is_nan(weights), fill, weights) @ v
+
+    assert optimised(program, X, tolerance=1e-5).count("_Attention") == is_fused
+
+
+@pytest.mark.parametrize("groups", [4, 1])
+def test_heads_that_are_told_apart_only_for_the_mask(groups):
+    def program(x):
+        q, k, v = (wf.reshape(y, [4, 20, 12]) for y in wf.unstack(stacked(x)))
+        scores = wf.reshape(wf.matmul(q, k[:groups], transpose_b=True), [2, 2, 20, 20]) + PADDING
+        return wf.nn.softmax(wf.reshape(scores, [4, 20, 20])) @ v
+
+    outcome = optimised(program, X, tolerance=1e-5)
+    assert outcome.count("_Attention") and (groups == 1 or not outcome.count("Transpose"))
+
+
+def test_a_bias_for_each_head_joins_the_projection():
+    def program(x):
+        return wf.reshape(x @ ramp(72, 24), [2, 20, 2, 12]) + ramp(2, 12)
+
+    assert optimised(program, X, tolerance=1e-4).count("_MatMulAdd")
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("column", [3, 30, 60])
 def test_special_values_spread_as_before(value, column):
@@ -113,7 +146,7 @@ def test_sizes_around_the_edges_of_tiles(dtype, sizes):
     q, k, v, mask = arrays = [random.normal(size=dims).astype(dtype) for dims in shapes]
 
     def program(q, k, v, mask):
-        weights = wf.nn.softmax(wf.matmul(q, k, transpose_a=True) * 0.1 + mask)
+        weights = wf.nn.softmax(wf.matmul(q * 0.5, k * 0.5, transpose_a=True) * 0.4 + mask)
         return wf.matmul(weights, v, transpose_b=True)
 
     weights = np.exp(np.einsum("bdq,bdk->bqk", q, k, dtype=float) * dtype(0.1) + mask)

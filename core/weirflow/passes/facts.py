@@ -43,6 +43,29 @@ def uniform_value(values: np.ndarray) -> np.ndarray | None:
     return flat[:1].reshape(())
 
 
+def number_of(tensor: SymbolicTensor) -> float | None:
+    """The one number that fills a constant of floats."""
+    values = value_of(tensor)
+    value = None if values is None else uniform_value(values)
+    return None if value is None else float(value)
+
+
+def scaling_of(node: Operation) -> tuple[SymbolicTensor | None, float]:
+    """The tensor of floats that the node multiplies by a constant, if any, and that constant. To
+    divide is to multiply, to within rounding, unless the reciprocal is out of range."""
+    if node.type not in ("Mul", "RealDiv", "Div") or not node.outputs[0].dtype.is_floating:
+        return None, 1.0
+    x, factor = node.inputs
+    if node.type == "Mul" and x.op.type == "Const":
+        x, factor = factor, x
+    if (scale := number_of(factor)) is None or x.dims != node.outputs[0].dims:
+        return None, 1.0
+    if node.type == "Mul":
+        return x, scale
+    least = float(np.finfo(x.dtype.as_numpy_dtype).tiny)
+    return (x, 1 / scale) if least <= abs(scale) <= 1 / least else (None, 1.0)
+
+
 def size_in_bytes(tensor: SymbolicTensor | EagerTensor) -> int:
     """An unknown size counts as one."""
     sizes = tensor.dims or ()

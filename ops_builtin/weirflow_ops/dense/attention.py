@@ -20,18 +20,19 @@ Attrs = Mapping[str, Any]
 
 @op(
     """_Attention(operands: N * T, *, batch: list[int], sizes: list[int], views: list[int],
-                  scale: float, selects: list[bool], fills: list[float], perm: list[int])
-                  -> output: T""",
+                  scales: list[float], selects: list[bool], fills: list[float], clears_nans: bool,
+                  perm: list[int]) -> output: T""",
     types=NATIVE,
     traits=Traits(total=True),
 )
 def attention_op(node: Node) -> Dims:
-    """transpose(softmax(masked(scale * q @ transpose(k))) @ v, perm), without storing the scores.
+    """transpose(softmax(masked(q @ transpose(k))) @ v, perm), without storing the scores.
 
     The operands hold q, k, v and the masks, as batches of matrices. `sizes` are the number of
     queries, the number of keys, and the columns of k and of v. `views` has, for each operand, the
-    offset of its first element and then a stride for each axis. The masks apply in turn: one that
-    `selects` puts its entry of `fills` where it is zero, and any other is added."""
+    offset of its first element and then a stride for each axis. `scales` multiply q, k and their
+    product. The masks apply in turn: one that `selects` puts its entry of `fills` where it is zero,
+    and any other is added. With `clears_nans`, weights that are NaN become zero."""
     derived = _configure(node.attrs)
     for x, count in zip(node.inputs, derived["counts"], strict=True):
         if is_known(x.dims) and math.prod(x.dims) < count:
@@ -55,7 +56,7 @@ def _configure(attrs: Attrs) -> Attrs:
     rank, masks = len(batch) + 2, attrs["N"] - 3
     is_sound = (
         len(attrs["selects"]) == len(attrs["fills"]) == masks <= _MOST_MASKS
-        and (len(sizes), len(views)) == (4, attrs["N"] * (rank + 1))
+        and (len(attrs["scales"]), len(sizes), len(views)) == (3, 4, attrs["N"] * (rank + 1))
         and all(0 < size < _LARGEST for size in (*batch, *sizes))
         and min(views) >= 0
         and [*sorted(perm[:-1]), *perm[-1:]] == list(range(rank))
@@ -84,20 +85,25 @@ def _(node: Node) -> Tensor:
     q, k, v, *masks = (
         _viewed(x, *view) for x, view in zip(node.inputs, _views(attrs), strict=True)
     )
-    scores = ops.BatchMatMulV2(q, k, adj_y=True) * attrs["scale"]
+    of_q, of_k, of_scores = attrs["scales"]
+    scores = ops.BatchMatMulV2(q * of_q, k * of_k, adj_y=True) * of_scores
     for mask, selects, fill in zip(masks, attrs["selects"], attrs["fills"], strict=True):
         scores = ops.SelectV2(ops.NotEqual(mask, 0), scores, fill) if selects else scores + mask
-    return ops.Transpose(ops.BatchMatMulV2(ops.Softmax(scores), v), attrs["perm"])
+    weights = ops.Softmax(scores)
+    if attrs["clears_nans"]:
+        weights = ops.SelectV2(ops.IsNan(weights), 0, weights)
+    return ops.Transpose(ops.BatchMatMulV2(weights, v), attrs["perm"])
 
 
 @attention_op.samples
 def _(draw: Draw) -> Iterator[Sample]:
     q, k, v = draw(2, 3, 2), draw(2, 4, 2), draw(4, 3)
     views = [0, 6, 2, 1, 0, 8, 2, 1, 0, 0, 3, 1]
-    plain: dict[str, Any] = {"batch": [2], "sizes": [3, 4, 2, 3], "scale": 0.3, "perm": [1, 0, 2]}
+    plain: dict[str, Any] = {"batch": [2], "sizes": [3, 4, 2, 3], "perm": [1, 0, 2]}
+    plain |= {"scales": [0.5, -1.5, 0.3], "clears_nans": True}
     yield Sample([q, k, v], **plain, views=views, selects=[], fills=[])
     yield Sample(
-        [q, k, v, draw.array(np.tri(3, 4)), draw(5)],
+        [q, k, v, draw.array(np.tri(3, 4, -1)), draw(5)],
         **plain,
         views=[*views, 0, 0, 4, 1, 1, 0, 0, 1],
         selects=[True, False],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -9,53 +10,45 @@ import numpy as np
 
 from weirflow.ir.dtypes import float32, float64
 from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
-from weirflow.passes.facts import cannot_fail, uniform_value, value_of
+from weirflow.passes.facts import cannot_fail, number_of, scaling_of
 from weirflow.passes.patterns import Match, capture, match, rewrite
-from weirflow.passes.strides import view_of
+from weirflow.passes.rules.dense import PRODUCTS, flags_of, settings_of
+from weirflow.passes.rules.layout import reshaped
+from weirflow.passes.strides import View, view_of
 from weirflow.registry.catalog import ops
 
-_PRODUCTS = "MatMul BatchMatMul BatchMatMulV2"
+_SELECTS = "Select SelectV2"
 _FEWEST_QUERIES = 8  # Each has a lane of a vector, so fewer leave most of it idle.
 _LEAST_WORK = 1 << 12  # Multiplications for a head's scores. Smaller products are inlined.
 
 
 def _masked(scores: Match, name: str) -> list[Match]:
-    condition, fill = capture(f"{name}_condition"), capture(f"{name}_fill", constant=True)
+    other = capture(f"other_{name}")
     return [
-        match("Add AddV2", scores, capture(f"{name}_addend"), name=name, sole=True),
-        match("Select SelectV2", condition, scores, fill, name=name, sole=True),
-        match("Select SelectV2", condition, fill, scores, name=name, sole=True),
+        match("Add AddV2", scores, name=name, sole=True),
+        match(_SELECTS, other, scores, name=name, sole=True),
+        match(_SELECTS, other, capture(f"fill_{name}"), scores, name=name, sole=True),
     ]
 
 
-def _patterns() -> list[Match]:
-    """The scores may be scaled, and then masked once or twice."""
-    product = match(_PRODUCTS, name="product", sole=True)
-    factor = capture("factor", constant=True)
-    plain = [product, match("Mul RealDiv Div", product, factor, name="scaling", sole=True)]
+def _scores() -> list[Match]:
+    """They may be scaled, and then masked once or twice, or once with their batch reshaped."""
+    product = match(PRODUCTS, name="product", sole=True)
+    plain = [product, match("Mul RealDiv Div", product, name="scaling", sole=True)]
     once = [each for scores in plain for each in _masked(scores, "first")]
     twice = [each for scores in once for each in _masked(scores, "second")]
-    return [
-        match(_PRODUCTS, match("Softmax", scores, sole=True)) for scores in (*plain, *once, *twice)
-    ]
+    apart = [match("Reshape", scores, name="parting", sole=True) for scores in plain]
+    joined = [match("Reshape", _masked(scores, "first")[0], sole=True) for scores in apart]
+    return [*plain, *once, *twice, *joined]
 
 
-def _flips(product: Operation) -> list[bool]:
-    names = ("transpose_a", "transpose_b") if product.type == "MatMul" else ("adj_x", "adj_y")
-    return [product.attrs[name] for name in names]
-
-
-def _number(values: np.ndarray | None) -> float | None:
-    value = None if values is None else uniform_value(values)
-    return None if value is None else float(value)
-
-
-def _scale_of(scaling: Operation, factor: np.ndarray) -> float | None:
-    scale, limits = _number(factor), np.finfo(factor.dtype)
-    if scale is None or scaling.type == "Mul":
-        return scale
-    return 1 / scale if limits.tiny <= abs(scale) <= 1 / limits.tiny else None
+def _weights(scores: Match) -> list[Match]:
+    """PyTorch gives no weights, in place of NaN, to a query whose keys are all masked."""
+    tested = match("IsNan", capture("tested"))
+    cleared = match(_SELECTS, tested, capture("zero"), match("Softmax", scores), sole=True)
+    return [match("Softmax", scores, sole=True), cleared]
 
 
 class _Mask(NamedTuple):
@@ -68,69 +61,89 @@ def _mask_of(step: Operation, scores: SymbolicTensor) -> _Mask | None:
     if len(step.inputs) == 2:
         return _Mask(step.inputs[step.inputs[0] is scores])
     condition, chosen, other = step.inputs
-    fill = _number(value_of(other if chosen is scores else chosen))
+    fill = number_of(other if chosen is scores else chosen)
     if fill is None or (step.type == "Select" and condition.dims != scores.dims):
         return None
     keeps = condition if chosen is scores else ops.LogicalNot(condition)
     return _Mask(ops.Cast(keeps, DstT=scores.dtype), True, fill)
 
 
-@rewrite(*_patterns(), phase="remapping")
-def fuse_attention(
-    node: Operation,
-    product: Operation,
-    scaling: Operation | None = None,
-    factor: Any = None,
-    first: Operation | None = None,
-    second: Operation | None = None,
-    **_: Any,
-) -> Tensor | None:
+def _dims(x: Tensor) -> list[int]:
+    assert is_known(x.dims)
+    return list(x.dims)
+
+
+def _is_sound(node: Operation, steps: list[Operation]) -> bool:
+    """Whether nothing can fail, and no step makes more scores or other matrices of them."""
+    tensors = [x for step in (*steps, node) for x in (*step.inputs, *step.outputs)]
+    if not (all(is_known(x.dims) for x in tensors) and cannot_fail(steps[0]) and cannot_fail(node)):
+        return False
+    dims, result = _dims(steps[0].outputs[0]), _dims(node.outputs[0])
+    if _dims(node.inputs[0]) != dims or result[:-1] != dims[:-1] or not math.prod(result):
+        return False
+    later = [_dims(step.outputs[0]) for step in steps]
+    return all(each[-2:] == dims[-2:] and math.prod(each) == math.prod(dims) for each in later)
+
+
+def _head(x: Any, is_flipped: bool, own_batch: list[int], batch: list[int], scaled: bool) -> View:
+    """A factor as a batch of matrices, which are transposed if it `is_flipped`."""
+    matrix = _dims(x)[-2:]
+    if own_batch != batch:
+        whole = x if _dims(x)[:-2] == own_batch else ops.BroadcastTo(x, own_batch + matrix)
+        x = reshaped(whole, batch + matrix)
+    view = view_of(x, batch + matrix, scaled)
+    *leading, rows, columns = view.strides
+    return view._replace(strides=[*leading, columns, rows]) if is_flipped else view
+
+
+@rewrite(
+    *[match(PRODUCTS, weights) for scores in _scores() for weights in _weights(scores)],
+    phase="remapping",
+)
+def fuse_attention(node: Operation, product: Operation, **found: Any) -> Tensor | None:
     """softmax(masked(scale * q @ transpose(k))) @ v, reading each head where it was computed."""
-    scores: Any = product.outputs[0]
-    result: Any = node.outputs[0]
-    steps = [step for step in (product, scaling, first, second) if step]
-    if scores.dtype not in (float32, float64) or _flips(node)[0] or not cannot_fail(node):
+    masking = [found[name] for name in ("first", "second") if name in found]
+    steps = [product, *[found[name] for name in ("scaling", "parting") if name in found], *masking]
+    (flip_q, flip_k), (flip_weights, flip_v) = flags_of(product).values(), flags_of(node).values()
+    (scores,), (result,) = product.outputs, node.outputs
+    if scores.dtype not in (float32, float64) or flip_weights or not _is_sound(node, steps):
         return None
-    if not cannot_fail(product) or any(step.outputs[0].dims != scores.dims for step in steps):
-        return None
-    if any(x.dims is None or None in x.dims for step in steps for x in step.inputs):
-        return None
-    *batch, queries, keys = scores.dims
-    depth, width = product.inputs[0].dims[-1 - _flips(product)[0]], result.dims[-1]  # type: ignore[index]
+    *batch, queries, keys = _dims(steps[-1].outputs[0])
+    depth, width = _dims(product.inputs[0])[-1 - flip_q], _dims(result)[-1]
     if queries < _FEWEST_QUERIES or queries * keys * depth < _LEAST_WORK:
         return None
-    if list(result.dims[:-2]) != batch or not math.prod(result.dims):
+    clears_nans = "tested" in found
+    if clears_nans and not _clears_nans(node.inputs[0].op, found["tested"]):
         return None
-    scale = _scale_of(scaling, factor) if scaling else 1.0
-    masks: list[Any] = [
-        _mask_of(step, steps[steps.index(step) - 1].outputs[0]) for step in (first, second) if step
-    ]
-    if scale is None or None in masks:
+    scaled, scale = scaling_of(found["scaling"]) if "scaling" in found else (scores, 1.0)
+    pairs = itertools.pairwise(steps)
+    masks: list[Any] = [_mask_of(step, last.outputs[0]) for last, step in pairs if step in masking]
+    if scaled is not scores or None in masks:
         return None
-
-    (flip_q, flip_k), flip_v = _flips(product), _flips(node)[1]
-    operands = [
-        (product.inputs[0], [queries, depth], flip_q),
-        (product.inputs[1], [keys, depth], not flip_k),
-        (node.inputs[1], [keys, width], flip_v),
-        *[(mask.values, [queries, keys], False) for mask in masks],
+    own_batch = _dims(scores)[:-2]
+    views = [
+        _head(product.inputs[0], flip_q, own_batch, batch, scaled=True),
+        _head(product.inputs[1], not flip_k, own_batch, batch, scaled=True),
+        _head(node.inputs[1], flip_v, own_batch, batch, scaled=False),
+        *[view_of(mask.values, [*batch, queries, keys]) for mask in masks],
     ]
-    sources, views = [], []
-    for x, matrix, is_flipped in operands:
-        order = -1 if is_flipped else 1
-        source, offset, strides = view_of(x, batch + matrix[::order])
-        sources.append(source)
-        views += [offset, *strides[:-2], *strides[-2:][::order]]
-    return ops._Attention(
-        sources,
+    heads = ops._Attention(
+        [view.source for view in views],
         batch=batch,
         sizes=[queries, keys, depth, width],
-        views=views,
-        scale=scale,
+        views=[number for view in views for number in (view.offset, *view.strides)],
+        scales=[views[0].scale, views[1].scale, scale],
         selects=[mask.selects for mask in masks],
         fills=[mask.fill for mask in masks],
+        clears_nans=clears_nans,
         perm=range(len(batch) + 2),
     )
+    return reshaped(heads, result.dims)
+
+
+def _clears_nans(select: Operation, tested: SymbolicTensor) -> bool:
+    _, zero, weights = select.inputs
+    return tested is weights and repr(number_of(zero)) == "0.0"
 
 
 @rewrite(
@@ -144,6 +157,5 @@ def join_heads_in_attention(heads: Operation, perm: np.ndarray) -> Tensor | None
     before = heads.attrs["perm"]
     if perm.ndim != 1 or [*sorted(perm[:-1]), *perm[-1:]] != list(range(len(before))):
         return None
-    kept = ("batch", "sizes", "views", "scale", "selects", "fills")
-    settings = {name: heads.attrs[name] for name in kept}
-    return ops._Attention(heads.inputs, **settings, perm=[before[axis] for axis in perm])
+    after = [before[axis] for axis in perm]
+    return ops._Attention(heads.inputs, **settings_of(heads, "perm"), perm=after)

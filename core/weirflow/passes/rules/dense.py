@@ -21,36 +21,42 @@ from weirflow.registry.catalog import ops
 _ADD = "Add AddV2"
 _NATIVE = (float32, float64)
 _MOST_SPELLED_OUT = 1 << 16  # Multiplications.
-_PRODUCTS = "MatMul BatchMatMul BatchMatMulV2"
+PRODUCTS = "MatMul BatchMatMul BatchMatMulV2"
 _X, _C = capture("x"), capture("c", constant=True)
 
 
-def _settings(node: Operation, *dropped: str) -> dict[str, Any]:
+def settings_of(node: Operation, *dropped: str) -> dict[str, Any]:
     names = node.definition.signature.attrs
     return {name: node.attrs[name] for name in names if name not in dropped}
+
+
+def flags_of(product: Operation) -> dict[str, bool]:
+    """The attributes that say whether each factor is transposed."""
+    names = ("transpose_a", "transpose_b") if product.type == "MatMul" else ("adj_x", "adj_y")
+    return {name: product.attrs[name] for name in names}
 
 
 # ---- Operands ----
 
 
 @rewrite(
-    match(_PRODUCTS, match("Transpose")),
-    match(_PRODUCTS, capture("_"), match("Transpose")),
+    match(PRODUCTS, match("Transpose")),
+    match(PRODUCTS, capture("_"), match("Transpose")),
     phase="layout",
 )
 def absorb_transpose(node: Operation, **_: Any) -> Tensor | None:
     """transpose(a) @ b -> matmul(a, b, transpose_a=True)."""
-    flags = ("transpose_a", "transpose_b") if node.type == "MatMul" else ("adj_x", "adj_y")
+    flags = list(flags_of(node))
     if node.type != "MatMul" and node.outputs[0].dtype.is_complex:
         return None
-    inputs, settings = list(node.inputs), _settings(node)
+    inputs, settings = list(node.inputs), settings_of(node)
     for position, x in enumerate(node.inputs):
         if x.op.type == "Transpose" and not x.op.control_inputs and (rank := len(x.dims or ())) > 1:
             perm = value_of(x.op.inputs[1])
             if perm is not None and perm.tolist() == [*range(rank - 2), rank - 1, rank - 2]:
                 inputs[position] = x.op.inputs[0]
                 settings[flags[position]] = not settings[flags[position]]
-    return None if settings == _settings(node) else node.definition(*inputs, **settings)
+    return None if settings == settings_of(node) else node.definition(*inputs, **settings)
 
 
 @rewrite(match("Transpose", match("MatMul", name="product", sole=True), _C), phase="layout")
@@ -108,7 +114,7 @@ def slice_before_product(node: Operation, product: Operation, c: np.ndarray) -> 
     used = ops.Slice(b, [0, int(c[1])][::order], [-1, width][::order])
     if not cannot_fail(used.op):
         return None  # It could not leave a loop, where b would then be packed each time.
-    return ops.MatMul(a, used, **_settings(product))
+    return ops.MatMul(a, used, **settings_of(product))
 
 
 # ---- Constant scales and shifts, as of a batch norm ----
@@ -166,7 +172,7 @@ def fold_scale(
         return None
     if np.count_nonzero(scaled) != np.count_nonzero(weights):
         return None  # A new zero would make NaN of an infinite input.
-    result = layer.definition(x, scaled, **_settings(layer), name=layer.name)
+    result = layer.definition(x, scaled, **settings_of(layer), name=layer.name)
     return result if shift is None else result + shift
 
 
@@ -205,8 +211,15 @@ def _as_bias(addend: SymbolicTensor, y: SymbolicTensor) -> Tensor | None:
     return reshaped(addend, addend.dims[-1:]) if fits else None
 
 
+def _is_folded_row(addend: SymbolicTensor, seen: SymbolicTensor, y: SymbolicTensor) -> bool:
+    """Whether the addend spans the last axes of `seen`, into which a row of `y` was reshaped."""
+    if not (addend.dims and is_known(addend.dims) and seen.dims and y.dims):
+        return False
+    return seen.dims[-len(addend.dims) :] == addend.dims and math.prod(addend.dims) == y.dims[-1]
+
+
 def _add_to_product(product: Operation, addend: Any, activation: str = "none") -> Tensor:
-    settings = _settings(product, "grad_a", "grad_b", "activation")
+    settings = settings_of(product, "grad_a", "grad_b", "activation")
     return ops._MatMulAdd(*product.inputs[:2], addend, **settings, activation=activation)
 
 
@@ -224,6 +237,8 @@ def add_in_product(
         return None
     if is_known(x.dims) and x.dims == seen.dims:
         addend: Tensor | None = reshaped(x, y.dims)
+    elif _is_folded_row(x, seen, y):
+        addend = reshaped(x, y.dims[-1:])  # type: ignore[index]
     else:
         addend = _as_bias(x, seen) if seen.dims[-1] == y.dims[-1] else None  # type: ignore[index]
     if addend is None:
@@ -245,7 +260,7 @@ def accumulate_products(node: Operation, **_: Any) -> Tensor | None:
 
 
 def _add_to_convolution(convolution: Operation, bias: Any, activation: str = "none") -> Tensor:
-    (x, filters), settings = convolution.inputs[:2], _settings(convolution, "activation")
+    (x, filters), settings = convolution.inputs[:2], settings_of(convolution, "activation")
     if convolution.type == "DepthwiseConv2dNative":  # A group for each channel.
         filters = reshaped(filters, [*filters.dims[:2], 1, math.prod(filters.dims[2:])])
     return ops._Conv2DAdd(x, filters, bias, **settings, activation=activation)
@@ -314,7 +329,7 @@ def mask_before_spreading(
     pool: Operation, spread: Operation, x: SymbolicTensor, dy: SymbolicTensor
 ) -> Tensor | None:
     """Only maxima get a gradient, so the smaller, pooled tensor can say which ones Relu passes."""
-    (y,), settings = pool.outputs, _settings(spread)
-    if settings != _settings(pool) or not is_known(y.dims) or dy.dims != y.dims:
+    (y,), settings = pool.outputs, settings_of(spread)
+    if settings != settings_of(pool) or not is_known(y.dims) or dy.dims != y.dims:
         return None
     return ops.MaxPoolGrad(x, y, ops.ReluGrad(dy, y), **settings)

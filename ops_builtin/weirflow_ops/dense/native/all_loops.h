@@ -21,6 +21,7 @@ const loops LOOPS = {
     .pack = pack_panels,
     .choose_small = choose_small,
     .normalize = normalize_scores,
+    .rescale = rescale,
     .is_filter_moderate = is_filter_moderate,
     .transform_filter = transform_filter,
     .transform_input = transform_input,

@@ -15,13 +15,21 @@ typedef struct view {
     int64_t offset, strides[WF_MAX_RANK];
 } view;
 
+/* A copy of a matrix with a row for each key. */
+typedef struct panels {
+    int64_t columns, step, bytes;
+    int vectors;
+} panels;
+
 typedef struct attention_state {
     const loops *loops;
     int batch_rank;
     int64_t batch_dims[WF_MAX_RANK], batch, queries, keys, depth, width;
     view operands[FIRST_MASK + MAX_MASKS], result;
-    int64_t panel, panels; /* the queries of a panel, and the panels of a batch's member */
-    scores softmax;        /* but for the addresses */
+    double query_scale, key_scale;
+    int64_t panel, panel_count;  /* the queries of a panel, and the panels of a batch's member */
+    panels key_copy, value_copy; /* Keys that need no scaling are not copied. */
+    scores softmax;              /* but for the addresses */
     const int64_t *key_rows, *key_depths, *score_rows;
     int64_t worker_bytes;
     double panel_nanoseconds;
@@ -29,9 +37,9 @@ typedef struct attention_state {
 
 /* ---- Running ---- */
 
-/* A worker's scratch memory. It remembers whose values it holds, for the next panel. */
+/* A worker's scratch memory: a member's values and keys, and then a panel's weights and spares. */
 typedef struct workbench {
-    const char *source_of_values;
+    const char *values_source, *keys_source; /* of the copies, which may serve the next panel */
     _Alignas(64) char memory[];
 } workbench;
 
@@ -74,17 +82,38 @@ static char *pack_by_query(const job *all, int operand, int64_t member, range qu
     return to + depth * s->softmax.step;
 }
 
+/* Copy a member's keys or values into panels, unless `source` says that they are there. */
+static const char *pack_by_key(const job *all, int operand, int64_t member, const char **source,
+                               char *to) {
+    const attention_state *s = all->state;
+    const view *v = &s->operands[operand];
+    const panels *copy = operand == KEYS ? &s->key_copy : &s->value_copy;
+    const char *from = matrix_of(all, operand, member);
+    if (!copy->bytes) return from;
+    if (from == *source) return to;
+    *source = from;
+    s->loops->pack(&(packing){.from = from, .to = to, .depth = s->keys, .columns = copy->columns,
+                              .from_step = row_stride(s, v), .from_column = column_stride(s, v),
+                              .to_panel = s->keys * copy->step, .vectors = copy->vectors});
+    if (operand == KEYS) s->loops->rescale(to, copy->bytes, s->key_scale);
+    return to;
+}
+
 /* Leaves the weights of these queries at the start of `memory`. */
-static void weigh_keys(const job *all, int64_t member, range queries, char *memory) {
+static void weigh_keys(const job *all, int64_t member, range queries, const char *keys,
+                       char *memory) {
     const attention_state *s = all->state;
     scores softmax = s->softmax;
     softmax.at = memory;
     softmax.vectors = divide_up(queries.end - queries.begin, s->loops->lanes);
     char *packed = memory + s->keys * softmax.step;
+    if (s->query_scale != 1 && softmax.vectors < s->softmax.vectors)
+        memset(packed, 0, s->depth * softmax.step); /* Stale lanes could be subnormal, and slow. */
     char *spare = pack_by_query(all, QUERIES, member, queries, s->depth, packed);
-    s->loops->tiles(&(block){.at = {matrix_of(all, KEYS, member), packed, NULL, memory},
-                             .rows = s->keys, .columns = softmax.vectors * s->loops->lanes,
-                             .depth = s->depth, .a_rows = s->key_rows, .a_depths = s->key_depths,
+    if (s->query_scale != 1) s->loops->rescale(packed, spare - packed, s->query_scale);
+    s->loops->tiles(&(block){.at = {keys, packed, NULL, memory}, .rows = s->keys,
+                             .columns = softmax.vectors * s->loops->lanes, .depth = s->depth,
+                             .a_rows = s->key_rows, .a_depths = s->key_depths,
                              .c_rows = s->score_rows, .b_step = softmax.step,
                              .vectors = softmax.vectors});
     for (int m = 0; m < softmax.mask_count; m++) {
@@ -95,38 +124,14 @@ static void weigh_keys(const job *all, int64_t member, range queries, char *memo
     s->loops->normalize(&softmax);
 }
 
-static int value_vectors(const attention_state *s) {
-    return smaller(s->loops->widest, divide_up(s->width, s->loops->lanes));
-}
-
-static int64_t value_step(const attention_state *s) {
-    return value_vectors(s) * s->loops->lanes * s->loops->item;
-}
-
-static int64_t value_bytes(const attention_state *s) {
-    return round_up(s->keys * round_up(s->width * s->loops->item, value_step(s)), 64);
-}
-
-static void pack_values(const job *all, int64_t member, workbench *bench) {
-    const attention_state *s = all->state;
-    const view *v = &s->operands[VALUES];
-    const char *from = matrix_of(all, VALUES, member);
-    if (from == bench->source_of_values) return;
-    bench->source_of_values = from;
-    s->loops->pack(&(packing){.from = from, .to = bench->memory, .depth = s->keys,
-                              .columns = s->width, .from_step = row_stride(s, v),
-                              .from_column = column_stride(s, v),
-                              .to_panel = s->keys * value_step(s), .vectors = value_vectors(s)});
-}
-
 static void mix_values(const job *all, int64_t member, range queries, const char *weights,
                        const char *values) {
     const attention_state *s = all->state;
     int64_t a_rows[MAX_PANEL + MAX_TILE_ROWS], c_rows[MAX_PANEL + MAX_TILE_ROWS];
     block piece = {.at = {.a = weights, .c = all->result + member_offset(s, &s->result, member)},
                    .rows = queries.end - queries.begin, .columns = s->width, .a_rows = a_rows,
-                   .c_rows = c_rows, .addend_mask = -1, .b_step = value_step(s),
-                   .b_panel = s->keys * value_step(s), .vectors = value_vectors(s)};
+                   .c_rows = c_rows, .addend_mask = -1, .b_step = s->value_copy.step,
+                   .b_panel = s->keys * s->value_copy.step, .vectors = s->value_copy.vectors};
     for (int64_t i = 0; i < piece.rows + MAX_TILE_ROWS; i++) {
         int64_t row = smaller(i, piece.rows - 1);
         a_rows[i] = row * s->loops->item;
@@ -145,13 +150,15 @@ static void run_panels(void *argument, int64_t begin, int64_t end, int worker) {
     const job *all = argument;
     const attention_state *s = all->state;
     workbench *bench = (workbench *)(all->scratch + worker * s->worker_bytes);
-    char *weights = bench->memory + value_bytes(s);
+    char *key_copy = bench->memory + round_up(s->value_copy.bytes, 64);
+    char *weights = key_copy + round_up(s->key_copy.bytes, 64);
     for (int64_t index = begin; index < end; index++) {
-        int64_t member = index / s->panels, first = index % s->panels * s->panel;
+        int64_t member = index / s->panel_count, first = index % s->panel_count * s->panel;
         range queries = {first, smaller(first + s->panel, s->queries)};
-        weigh_keys(all, member, queries, weights);
-        pack_values(all, member, bench);
-        mix_values(all, member, queries, weights, bench->memory);
+        const char *keys = pack_by_key(all, KEYS, member, &bench->keys_source, key_copy);
+        weigh_keys(all, member, queries, keys, weights);
+        const char *values = pack_by_key(all, VALUES, member, &bench->values_source, bench->memory);
+        mix_values(all, member, queries, weights, values);
     }
 }
 
@@ -161,8 +168,8 @@ static int run_attention(wf_context *c) {
     job all = {s, c->inputs, c->outputs[0]->data, wf_scratch(c, threads * s->worker_bytes)};
     if (!all.scratch) return WF_RESOURCE_EXHAUSTED;
     for (int worker = 0; worker < threads; worker++)
-        ((workbench *)(all.scratch + worker * s->worker_bytes))->source_of_values = NULL;
-    wf_parallel_for(c, s->batch * s->panels, s->panel_nanoseconds, run_panels, &all);
+        *(workbench *)(all.scratch + worker * s->worker_bytes) = (workbench){0};
+    wf_parallel_for(c, s->batch * s->panel_count, s->panel_nanoseconds, run_panels, &all);
     return WF_OK;
 }
 
@@ -191,12 +198,19 @@ static int lay_out_result(wf_context *c, attention_state *s) {
     return WF_OK;
 }
 
+static panels panels_for(const attention_state *s, int64_t columns, int most_vectors) {
+    int vectors = smaller(most_vectors, divide_up(columns, s->loops->lanes));
+    int64_t step = vectors * s->loops->lanes * s->loops->item;
+    return (panels){columns, step, s->keys * round_up(columns * s->loops->item, step), vectors};
+}
+
 static void plan_panels(wf_context *c, attention_state *s) {
     const int64_t lanes = s->loops->lanes;
-    s->panels = divide_up(s->queries, s->loops->widest * lanes);
-    s->panel = round_up(divide_up(s->queries, s->panels), lanes);
+    s->panel_count = divide_up(s->queries, s->loops->widest * lanes);
+    s->panel = round_up(divide_up(s->queries, s->panel_count), lanes);
     s->softmax = (scores){.keys = s->keys, .step = s->panel * s->loops->item,
-                          .vectors = s->panel / lanes, .scale = wf_attr_float(c, "scale"),
+                          .vectors = s->panel / lanes, .scale = wf_attr(c, "scales")->floats[2],
+                          .clears_nans = wf_attr_int(c, "clears_nans"),
                           .mask_count = c->input_count - FIRST_MASK};
     int64_t rows = s->keys + s->depth;
     for (int m = 0; m < s->softmax.mask_count; m++) {
@@ -207,7 +221,10 @@ static void plan_panels(wf_context *c, attention_state *s) {
             .selects = wf_attr(c, "selects")->ints[m], .fill = wf_attr(c, "fills")->floats[m]};
         rows += is_panel * s->keys;
     }
-    s->worker_bytes = sizeof(workbench) + value_bytes(s) + round_up(rows * s->softmax.step, 64);
+    s->value_copy = panels_for(s, s->width, s->loops->widest);
+    if (s->key_scale != 1) s->key_copy = panels_for(s, s->depth, INT32_MAX);
+    s->worker_bytes = sizeof(workbench) + round_up(s->value_copy.bytes, 64) +
+                      round_up(s->key_copy.bytes, 64) + round_up(rows * s->softmax.step, 64);
     s->panel_nanoseconds = 0.2 * s->softmax.vectors * s->keys * (s->depth + s->width + 24);
 }
 
@@ -224,19 +241,23 @@ static int prepare_attention(wf_context *c) {
     if (!s) return WF_RESOURCE_EXHAUSTED;
     const wf_attribute *batch = wf_attr(c, "batch");
     const int64_t *sizes = wf_attr(c, "sizes")->ints;
+    const double *scales = wf_attr(c, "scales")->floats;
     *s = (attention_state){.loops = pick_loops(c), .batch_rank = batch->count, .batch = 1,
                            .queries = sizes[0], .keys = sizes[1], .depth = sizes[2],
-                           .width = sizes[3]};
+                           .width = sizes[3], .query_scale = scales[0], .key_scale = scales[1]};
     WF_TRY(read_views(c, s));
     WF_TRY(lay_out_result(c, s));
     for (int axis = 0; axis < s->batch_rank; axis++)
         s->batch *= s->batch_dims[axis] = batch->ints[axis];
     plan_panels(c, s);
-    s->key_rows = list_multiples(c, s->keys, row_stride(s, &s->operands[KEYS]));
-    s->key_depths = list_multiples(c, s->depth, column_stride(s, &s->operands[KEYS]));
+    const view *keys = &s->operands[KEYS];
+    bool is_copied = s->key_copy.bytes;
+    s->key_rows = list_multiples(c, s->keys, is_copied ? s->key_copy.step : row_stride(s, keys));
+    s->key_depths =
+        list_multiples(c, s->depth, is_copied ? s->loops->item : column_stride(s, keys));
     s->score_rows = list_multiples(c, s->keys, s->softmax.step);
     if (!s->key_rows || !s->key_depths || !s->score_rows) return WF_RESOURCE_EXHAUSTED;
-    wf_set_cost(c, s->batch * s->panels * s->panel_nanoseconds);
+    wf_set_cost(c, s->batch * s->panel_count * s->panel_nanoseconds);
     return WF_OK;
 }
 

@@ -72,6 +72,7 @@ typedef struct scores {
     int64_t keys, step;
     int vectors;
     double scale;
+    bool clears_nans; /* among the weights */
     int mask_count;
     struct score_mask {
         const char *at;
@@ -114,6 +115,8 @@ typedef struct loops {
     small_function *(*choose_small)(const small_product *);
     /* In place: scale and mask the scores, and take the softmax over the keys. */
     void (*normalize)(const scores *);
+    /* In place, on a whole number of vectors. */
+    void (*rescale)(char *at, int64_t bytes, double scale);
 
     /* See winograd.h. The values at the 16 points are `apart` from each other. */
     bool (*is_filter_moderate)(const char *filter, int64_t count);

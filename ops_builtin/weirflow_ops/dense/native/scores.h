@@ -53,11 +53,21 @@ INLINE void normalize_panel(const scores *p, const int V) {
         UNROLLED (int v = 0; v < V; v++) totals[v] += sums[v];
     }
     /* To divide the results in place of the weights would let a sum of large values overflow. */
-    UNROLLED (int v = 0; v < V; v++) totals[v] = 1 / totals[v];
+    mask kept[WIDEST];
+    UNROLLED (int v = 0; v < V; v++) {
+        totals[v] = 1 / totals[v];
+        kept[v] = (totals[v] == totals[v]) | (p->clears_nans ? 0 : -1);
+    }
     at = p->at;
     for (int64_t key = 0; key < keys; key++, at += step)
-        UNROLLED (int v = 0; v < V; v++)
-            store(at + v * WF_VECTOR_BYTES, load(at + v * WF_VECTOR_BYTES) * totals[v]);
+        UNROLLED (int v = 0; v < V; v++) {
+            vector weight = load(at + v * WF_VECTOR_BYTES) * totals[v];
+            store(at + v * WF_VECTOR_BYTES, (vector)((mask)weight & kept[v]));
+        }
+}
+
+static void rescale(char *at, int64_t bytes, double scale) {
+    for (char *end = at + bytes; at < end; at += WF_VECTOR_BYTES) store(at, load(at) * (real)scale);
 }
 
 static void normalize_scores(const scores *p) {
