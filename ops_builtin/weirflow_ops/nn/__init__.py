@@ -11,3 +11,5 @@ OPS = {
     "MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad",
     "softmax": "Softmax LogSoftmax",
 }
+
+GPU_KERNELS = ["gpu.pooling", "gpu.softmax"]

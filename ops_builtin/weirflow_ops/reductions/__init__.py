@@ -10,3 +10,5 @@ OPS = {
     "sorted_segments": "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin",
     "sorting": "TopKV2",
 }
+
+GPU_KERNELS = ["gpu.reduce"]

@@ -1,0 +1,1 @@
+"""The GPU kernels of softmax and pooling."""
