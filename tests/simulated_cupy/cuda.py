@@ -192,8 +192,8 @@ class _Block:
         self.payload = self._bytes[start : start + size]
         _Block.all = (self, _Block.all)
 
-    def poison(self):
-        self.payload[:] = POISON
+    def poison(self, byte=POISON):
+        self.payload[:] = byte
 
     def check(self):
         assert min(guard.min() for guard in self._guards) == POISON, "a write was out of bounds"

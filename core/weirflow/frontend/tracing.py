@@ -78,7 +78,7 @@ class GraphFunction(Compiled):
         """Its twin for the GPU that is asked for, and for inputs that are where these are."""
         if "CPU" in current_device():
             return self
-        gpus = current().gpu, *[None if x._remote is None else x._gpu.index for x in inputs]
+        gpus = current().gpu, *[getattr(x, "_home", None) for x in inputs]
         if (twin := self._on_gpus.get(gpus)) is None:
             twin = GraphFunction(self.graph, self.outputs)
             twin._gpus, self._on_gpus[gpus] = gpus, twin

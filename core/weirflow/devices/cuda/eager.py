@@ -12,8 +12,9 @@ import numpy as np
 from weirflow.devices import inventory
 from weirflow.devices.cuda import binding, lists
 from weirflow.devices.cuda.gpu import Gpu, gpu_at, lane, settle
-from weirflow.devices.cuda.steps import Step
+from weirflow.devices.cuda.steps import KernelStep, Step
 from weirflow.devices.cuda.tensors import GpuTensor, as_tensor, to_gpu
+from weirflow.frontend.apply import raise_as_in_a_graph
 from weirflow.frontend.devices import current_device
 from weirflow.ir import dtypes
 from weirflow.ir.errors import InvalidArgumentError
@@ -123,6 +124,8 @@ def run(gpu: Gpu, op: Op, step: Step, inputs: Sequence[EagerTensor]) -> list[Eag
                 settle()
     except Exception as error:
         placed = _with_line(error, op.title)
+        if isinstance(placed, InvalidArgumentError) and isinstance(step, KernelStep):
+            raise_as_in_a_graph(placed, op, inputs, step.attrs)
         raise placed from placed.__cause__
     finally:
         lane.label = outer

@@ -22,9 +22,10 @@ class GpuTensor(EagerTensor):
     """`_remote` is its array or list. Whatever needs its elements on the host gets a copy, which
     is made once."""
 
-    __slots__ = ("_gpu", "_lent")
+    __slots__ = ("_gpu", "_home", "_lent")
 
     _gpu: Gpu
+    _home: int | None  # The GPU's index; None for a scalar that the host has as well.
     _lent: Any  # Its array as other libraries see it, once one has asked.
 
     @property
@@ -65,7 +66,7 @@ def as_tensor(gpu: Gpu, value: Any, copy: EagerTensor | None = None) -> GpuTenso
         value.is_shared = True
     dtype = dtypes.variant if is_list else as_dtype(value.dtype)
     tensor = values.from_remote(GpuTensor, value, dtype, value.shape, copy)
-    tensor._gpu = gpu
+    tensor._gpu, tensor._home = gpu, None if copy is not None and not value.shape else gpu.index
     return tensor
 
 

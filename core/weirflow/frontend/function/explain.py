@@ -80,7 +80,7 @@ def _state_for(graph: Graph, arguments: Any) -> State:
     tensors = [
         x for x in nest.flatten(arguments) if isinstance(x, Tensor | TensorSpec | np.ndarray)
     ]
-    gpus = [x._gpu.index if getattr(x, "_remote", None) is not None else None for x in tensors]  # type: ignore[union-attr]
+    gpus = [getattr(x, "_home", None) for x in tensors]
     return State.on_gpus(current().gpu, *(gpus if len(gpus) == len(graph.inputs) else ()))
 
 

@@ -4,6 +4,7 @@
 
 "warm" is the median call once it has settled. "cold" runs from before the runtime's import to the
 first result. Each is the best of the rounds. The lead is the fastest peer's time over weirflow's.
+With --gpu, inputs and results are on the first GPU, each call waits for it, and none uses TF32.
 """
 
 from __future__ import annotations
@@ -18,13 +19,13 @@ from pathlib import Path
 from typing import Any
 
 from weirflow_tools.benchmarks.peers.runtimes import RUNTIMES
-from weirflow_tools.benchmarks.peers.workloads import WORKLOADS
+from weirflow_tools.benchmarks.peers.workloads import ON_A_CPU, ON_A_GPU, WORKLOADS
 
 PEERS = [name for name in RUNTIMES if name != "weirflow"]
 
 
-def measure(python: str, runtime: str, workload: str) -> dict[str, Any] | None:
-    command = [python, str(Path(__file__).with_name("worker.py")), runtime, workload]
+def measure(python: str, runtime: str, workload: str, device: str) -> dict[str, Any] | None:
+    command = [python, str(Path(__file__).with_name("worker.py")), runtime, workload, device]
     child = subprocess.run(command, capture_output=True, text=True, check=False)
     if child.returncode:
         print(f"{workload} on {runtime}:", *child.stderr.splitlines()[-1:], file=sys.stderr)
@@ -38,7 +39,7 @@ def runs_of(workload: str, options: argparse.Namespace) -> dict[str, list[dict[s
     expected = None
     for runtime in ["weirflow", *options.peers] * options.rounds:
         python = sys.executable if runtime == "weirflow" else options.peer_python
-        if (run := measure(python, runtime, workload)) is None:
+        if (run := measure(python, runtime, workload, "gpu" if options.gpu else "cpu")) is None:
             continue
         expected = expected or run["norms"]
         pairs = zip(run["norms"], expected, strict=True)
@@ -70,11 +71,12 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--gpu", action="store_true", help="for weirflow, JAX and PyTorch")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
     results = {}
-    for workload in options.workloads or WORKLOADS:
+    for workload in options.workloads or (ON_A_GPU if options.gpu else ON_A_CPU):
         print(f"Timing {workload}", file=sys.stderr)
         results[workload] = runs_of(workload, options)
     for figure in ("warm", "cold"):

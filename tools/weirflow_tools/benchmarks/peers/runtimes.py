@@ -3,11 +3,21 @@ once. Names that all of them share, such as `tanh`, pass straight through."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 Program = Callable[..., Sequence[Any]]
+
+
+def _waiting(call: Callable[[], Any], wait: Callable[[], None]) -> Callable[[], Any]:
+    def call_and_wait() -> Any:
+        results = call()
+        wait()
+        return results
+
+    return call_and_wait
 
 
 class TensorFlowLike:
@@ -45,6 +55,19 @@ class TensorFlowLike:
         )
         tensors = [self._tf.constant(array) for array in arrays]
         return lambda: call(*tensors)
+
+    def prepare_on_gpu(
+        self, program: Program, arrays: Sequence[Any], is_traced: bool
+    ) -> Callable[[], Any]:
+        on_gpu = functools.partial(self._tf.device, "/gpu:0")
+        with on_gpu():
+            call = self.prepare(program, arrays, is_traced)
+
+        def on_gpu_call() -> Any:
+            with on_gpu():
+                return call()
+
+        return _waiting(on_gpu_call, importlib.import_module("cupy").cuda.Device(0).synchronize)
 
     def loop(self, going: Any, step: Any, state: Any, bound: int | None = None) -> Any:
         """`bound` is for the runtimes that need one to differentiate a loop."""
@@ -94,14 +117,21 @@ class Jax:
         return found
 
     def prepare(
-        self, program: Program, arrays: Sequence[Any], is_traced: bool
+        self, program: Program, arrays: Sequence[Any], is_traced: bool, device: str = "cpu"
     ) -> Callable[[], Any]:
         def run(*tensors: Any) -> Sequence[Any]:
             return program(self, *tensors)
 
+        self._jax.config.update("jax_default_device", self._jax.devices(device)[0])
         self._jax.config.update("jax_enable_x64", arrays[0].itemsize == 8)
         call, tensors = self._jax.jit(run) if is_traced else run, self._jax.device_put(list(arrays))
         return lambda: [result.block_until_ready() for result in call(*tensors)]
+
+    def prepare_on_gpu(
+        self, program: Program, arrays: Sequence[Any], is_traced: bool
+    ) -> Callable[[], Any]:
+        self._jax.config.update("jax_default_matmul_precision", "highest")
+        return self.prepare(program, arrays, is_traced, "gpu")
 
     def loop(self, going: Any, step: Any, state: Any, bound: int | None = None) -> Any:
         if bound is None:
@@ -156,6 +186,15 @@ class Torch:
     ) -> Callable[[], Any]:
         tensors = [self._torch.tensor(array) for array in arrays]
         return lambda: program(self, *tensors)
+
+    def prepare_on_gpu(
+        self, program: Program, arrays: Sequence[Any], is_traced: bool
+    ) -> Callable[[], Any]:
+        torch = self._torch
+        torch.backends.cudnn.allow_tf32 = False
+        self.array = functools.partial(torch.tensor, device="cuda")
+        tensors = [self.array(array) for array in arrays]
+        return _waiting(lambda: program(self, *tensors), torch.cuda.synchronize)
 
     def cond(self, predicate: Any, if_true: Any, if_false: Any) -> Any:
         return if_true() if predicate else if_false()

@@ -14,12 +14,14 @@ import numpy as np
 SPELL = 0.7  # Seconds. The first spell lets caches, thread pools and compilers settle.
 
 
-def main(runtime: str, workload: str) -> None:
+def main(runtime: str, workload: str, device: str) -> None:
     runtimes = runpy.run_path(str(Path(__file__).with_name("runtimes.py")))["RUNTIMES"]
     workloads = runpy.run_path(str(Path(__file__).with_name("workloads.py")))["WORKLOADS"]
     program, arrays, is_traced = workloads[workload]()
     began = time.perf_counter()
-    call = runtimes[runtime]().prepare(program, arrays, is_traced)
+    chosen = runtimes[runtime]()
+    prepare = chosen.prepare_on_gpu if device == "gpu" else chosen.prepare
+    call = prepare(program, arrays, is_traced)
     results = call()
     cold = time.perf_counter() - began
     batch = 100 if workload == "call" else 1  # Or the clock itself would count.
@@ -31,6 +33,7 @@ def main(runtime: str, workload: str) -> None:
             for _ in range(batch):
                 results = call()
             times.append((time.perf_counter() - began) / batch)
+    results = [y.cpu() if hasattr(y, "cpu") else y for y in results]
     norms = [float(np.linalg.norm(np.asarray(result, np.float64))) for result in results]
     print(json.dumps({"warm": statistics.median(times), "cold": cold, "norms": norms}))
 

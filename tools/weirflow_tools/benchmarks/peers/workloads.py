@@ -194,15 +194,30 @@ def eager() -> Workload:
 @workload
 def mlp_grad() -> Workload:
     """The gradient of a 784-256-10 classifier on a batch of 64."""
+    return _classifier(64, 784, 256)
 
+
+@workload
+def wide_grad() -> Workload:
+    """The same, large enough to keep a GPU busy: 4096-4096-10, on a batch of 4,096."""
+    return _classifier(4096, 4096, 4096)
+
+
+def _classifier(batch: int, features: int, units: int) -> Workload:
     def program(m: Any, images: Any, labels: Any, *weights: Any) -> list[Any]:
         def loss(first: Any, first_bias: Any, last: Any, last_bias: Any) -> Any:
             return m.cross_entropy(m.relu(images @ first + first_bias) @ last + last_bias, labels)
 
         return list(m.with_gradient(loss, *weights))
 
-    weights = noise(784, 256, scale=0.04), noise(256), noise(256, 10, scale=0.06), noise(10)
-    return program, [noise(64, 784), _random.integers(10, size=64, dtype=np.int32), *weights], True
+    weights = (
+        noise(features, units, scale=0.04),
+        noise(units),
+        noise(units, 10, scale=0.06),
+        noise(10),
+    )
+    images = noise(batch, features)
+    return program, [images, _random.integers(10, size=batch, dtype=np.int32), *weights], True
 
 
 @workload
@@ -265,3 +280,7 @@ def conv_bn() -> Workload:
         return [x]
 
     return program, [noise(1, 56, 56, 64)], True
+
+
+ON_A_CPU = [name for name in WORKLOADS if name != "wide_grad"]
+ON_A_GPU = [name for name in WORKLOADS if name not in ("collatz", "chain", "call", "eager")]

@@ -1,0 +1,78 @@
+"""Sharing a GPU's memory with CuPy, as with any library."""
+
+import numpy as np
+import pytest
+
+import weirflow as wf
+
+VALUES = np.arange(200, dtype=np.float32).reshape(10, 20)
+from_dlpack = wf.experimental.dlpack.from_dlpack
+
+
+class Wrapped:
+    """Another library's array, with one of the two protocols."""
+
+    def __init__(self, array, *names):
+        self._array, self._names = array, names
+
+    def __getattr__(self, name):
+        if name in self._names:
+            return getattr(self._array, name)
+        raise AttributeError(name)
+
+
+PROTOCOLS = [("__dlpack__", "__dlpack_device__"), ("__cuda_array_interface__",)]
+
+
+@pytest.mark.parametrize("names", PROTOCOLS)
+def test_a_result_is_exported_without_a_copy_once_it_is_ready(cupy, names):
+    with wf.device("/gpu:0"):
+        y = wf.constant(VALUES) * 2
+    take = cupy.from_dlpack if len(names) == 2 else cupy.asarray
+    with cupy.cuda.Stream(non_blocking=True):
+        array = take(Wrapped(y, *names))
+        assert array.data.ptr == y._remote.data.ptr
+        doubled = array * 2
+        del y, array
+        overwriting = [
+            wf.identity(wf.experimental.dlpack.from_dlpack(doubled)) + 1 for _ in range(2)
+        ]
+        np.testing.assert_array_equal(overwriting[1], 4 * VALUES + 1)
+
+
+def test_exported_memory_is_not_reused_while_another_stream_reads_it(cupy):
+    with wf.device("/gpu:0"):
+        y = wf.constant(VALUES) * 2
+        with cupy.cuda.Stream(non_blocking=True) as theirs:
+            doubled = cupy.from_dlpack(y) * 2
+        del y
+        assert all((wf.constant(VALUES) * 0).numpy().max() == 0 for _ in range(3))
+    with theirs:
+        np.testing.assert_array_equal(doubled.get(), 4 * VALUES)
+
+
+@pytest.mark.parametrize("names", [*PROTOCOLS, None])
+def test_an_array_is_imported_without_a_copy_and_outlives_our_use_of_it(cupy, names):
+    with cupy.cuda.Stream(non_blocking=True):
+        array = cupy.asarray(VALUES) * 3
+        x = from_dlpack(Wrapped(array, *names) if names else array)
+        assert "GPU" in x.device and x._remote.data.ptr == array.data.ptr
+        y = x + 1
+        del x, array
+        assert all((cupy.asarray(VALUES) * 0).get().max() == 0 for _ in range(3))
+    np.testing.assert_array_equal(y, 3 * VALUES + 1)
+
+
+def test_constant_copies_an_array_of_any_strides(cupy):
+    array = cupy.asarray(VALUES)
+    tensors = wf.constant(array), wf.convert_to_tensor(array.T), wf.constant(array, wf.float64)
+    array[...] = 0
+    for tensor, wanted in zip(tensors, (VALUES, VALUES.T, VALUES), strict=True):
+        np.testing.assert_array_equal(tensor, wanted)
+
+
+def test_a_capsule_holds_a_copy_and_the_host_may_ask_for_one(cupy):
+    with wf.device("/gpu:0"):
+        y = wf.constant(VALUES) + 1
+    cupy.from_dlpack(wf.experimental.dlpack.to_dlpack(y))[...] = 0
+    np.testing.assert_array_equal(np.from_dlpack(y, device="cpu"), VALUES + 1)
