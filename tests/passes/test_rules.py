@@ -77,6 +77,14 @@ def list_length(size):
     return raw.TensorListLength(input_handle=items)
 
 
+def spelled_softmax(axis):
+    def program(x):
+        powers = wf.exp(x - wf.stop_gradient(wf.reduce_max(x, -1, keepdims=True)))
+        return powers / wf.reduce_sum(powers, axis, keepdims=True)
+
+    return program
+
+
 def attention_weights(x):
     return wf.nn.softmax(wf.matmul(x, x, transpose_b=True))
 
@@ -263,6 +271,14 @@ CASES = {
     "fuse_attention": (
         loose(lambda x: attention_weights(x) @ x, HEADS),
         loose(lambda x: [weights := attention_weights(x), weights @ x], HEADS),
+    ),
+    "recognise_softmax": (
+        loose(spelled_softmax(-1), ramp(40, 33), fast_math=True),
+        loose(spelled_softmax(0), ramp(33, 33), fast_math=True),
+    ),
+    "softmax_in_place": (
+        loose(lambda x: wf.nn.softmax(x, 1), ramp(2, 7, 9, 17)),
+        loose(lambda x: wf.transpose(wf.nn.softmax(nchw(x)), [0, 3, 1, 2]), ramp(2, 7, 9, 17)),
     ),
     "join_heads_in_attention": (
         loose(lambda x: wf.transpose(attention_weights(x) @ x, [1, 0, 2]), HEADS),

@@ -36,10 +36,11 @@ OPS = {
     "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit TensorListConcatV2",
 }
 REWRITES = {
-    "attention": "Softmax",
+    "attention": "Softmax Max",
     "dense": "MaxPoolGrad MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
     "scatters": "TensorScatterUpdate",
+    "softmax": "Softmax Max",
     "windows": "StridedSlice _TensorStridedSliceAdd",
 }
 

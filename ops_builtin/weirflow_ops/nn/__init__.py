@@ -9,7 +9,7 @@ OPS = {
     "max_positions": "MaxPoolWithArgmax",
     "pooling": "MaxPool MaxPoolGrad MaxPoolGradGrad AvgPool AvgPoolGrad "
     "MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad",
-    "softmax": "Softmax LogSoftmax",
+    "softmax": "Softmax LogSoftmax _SoftmaxAlong",
 }
 
 GPU_KERNELS = ["gpu.pooling", "gpu.softmax"]

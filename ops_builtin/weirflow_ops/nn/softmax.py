@@ -15,16 +15,20 @@ from weirflow.extend import (
     Op,
     Sample,
     Tensor,
+    Traits,
     constant_value,
     convert_to_tensor,
     float32,
     float64,
+    format_dims,
     int32,
     normalize_axis,
     op,
     ops,
 )
 from weirflow_ops.nn import _native
+
+_SPECIAL_ROWS = [[200, 0, -200], [0, -np.inf, 1], [1, np.nan, 0], [np.inf, 0, 0], [-np.inf] * 3]
 
 
 def _same_dims(node: Node) -> Dims:
@@ -91,15 +95,44 @@ def _samples(draw: Draw) -> Iterator[Sample]:
     for shape in ((1,), (2, 2, 3), (19, 2), (2, 21), (0, 3), (3, 0)):
         yield Sample(draw(*shape))
     yield Sample(draw(3, 1000, low=-30, high=30), gradient=False)
-    special = [[200, 0, -200], [0, -np.inf, 1], [1, np.nan, 0], [np.inf, 0, 0], [-np.inf] * 3]
-    yield Sample(draw.array(special), gradient=False)
-    yield Sample(np.tile(draw.array(special), 7), gradient=False)
+    yield Sample(draw.array(_SPECIAL_ROWS), gradient=False)
+    yield Sample(np.tile(draw.array(_SPECIAL_ROWS), 7), gradient=False)
     yield Sample(draw(), fails=True)
 
 
 for _op in (softmax_op, log_softmax_op):
     _op.batching(_batch)
     _op.samples(_samples)
+
+
+@op(
+    "_SoftmaxAlong(logits: T, *, axis: int) -> softmax: T",
+    types={"T": (float32, float64)},
+    traits=Traits(total=True),
+)
+def softmax_along_op(node: Node) -> Dims:
+    """Softmax along an axis that is counted from the first."""
+    dims, axis = node.inputs[0].dims, node.attrs["axis"]
+    if axis < 0 or (dims is not None and axis >= len(dims)):
+        raise ValueError(f"Axis {axis} is out of range for shape {format_dims(dims)}.")
+    return dims
+
+
+softmax_along_op.native(_native.softmax_along)
+
+
+@softmax_along_op.composite
+def _(node: Node) -> Tensor:
+    return softmax(node.inputs[0], node.attrs["axis"])
+
+
+@softmax_along_op.samples
+def _(draw: Draw) -> Iterator[Sample]:
+    for shape, axis in ((2, 3, 2), 1), ((3, 2), 1), ((0, 3), 0), ((3, 0), 0):
+        yield Sample(draw(*shape), axis=axis)
+    yield Sample(draw(2, 5, 147, low=-60, high=60), axis=1, gradient=False)
+    yield Sample(draw.array(_SPECIAL_ROWS).T, axis=0, gradient=False)
+    yield Sample(draw(3), axis=1, fails=True)
 
 
 def _along(rows_op: Op, logits: Any, axis: Any, name: str | None) -> Tensor:

@@ -44,6 +44,14 @@ def test_reductions_of_whole_numbers_are_exact(case, dtype):
         np.testing.assert_array_equal(wf.cumsum(x, axis), x.cumsum(axis))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("search", [wf.argmax, wf.argmin])
+def test_columns_are_searched_as_rows_are(dtype, search):
+    values = [0, 1, 2] if dtype is np.int64 else [np.nan, np.nan, -np.inf, np.inf, 0.0, -0.0]
+    x = np.random.default_rng(0).choice(values, (2, 4, 531)).astype(dtype)
+    np.testing.assert_array_equal(search(x, 1), search(x.swapaxes(1, 2), 2))
+
+
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(shapes_and_axes(sizes=[1, 2, 3, 4, 8, 9, 32, 70], limit=20_000))
 def test_short_sums_go_one_by_one_in_row_major_order(case):

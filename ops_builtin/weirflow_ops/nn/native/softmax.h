@@ -12,4 +12,12 @@ typedef void softmax_loop(const void *x, void *y, void *peaks, void *sums, int64
 WF_SIMD_DECLARE(softmax_loop, softmax_float);
 WF_SIMD_DECLARE(softmax_loop, softmax_double);
 
+/* The softmax down each column of x[length, width] into y, which may be x. The rows of both are
+ * `stride` elements apart, and `width` is at most STRIP_COLUMNS. */
+typedef void strip_loop(const void *x, void *y, int64_t length, int64_t width, int64_t stride);
+#define STRIP_COLUMNS 128
+
+WF_SIMD_DECLARE(strip_loop, softmax_strip_float);
+WF_SIMD_DECLARE(strip_loop, softmax_strip_double);
+
 #endif

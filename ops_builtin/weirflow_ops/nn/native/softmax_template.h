@@ -1,4 +1,4 @@
-/* softmax_loop for one dtype. The includer defines T, BITS and FMA. */
+/* softmax_loop and strip_loop for one dtype. The includer defines T, BITS and FMA. */
 
 typedef T OF(vector) VECTOR_OF(WF_VECTOR_BYTES);
 typedef BITS OF(mask) VECTOR_OF(WF_VECTOR_BYTES);
@@ -109,6 +109,27 @@ void APPLY(WF_SIMD, OF(softmax))(const void *input, void *output, void *row_peak
         T scale = 1 / sums[r];
         for (int64_t j = 0; j < length; j++) y[j] *= scale;
     }
+}
+
+void APPLY(WF_SIMD, OF(softmax_strip))(const void *input, void *output, int64_t length,
+                                       int64_t width, int64_t stride) {
+    const T *x = input;
+    T *y = output, peaks[STRIP_COLUMNS], row[STRIP_COLUMNS] = {0};
+    double sums[STRIP_COLUMNS];
+    for (int64_t j = 0; j < width; j++) peaks[j] = x[j], sums[j] = 0;
+    for (int64_t i = 1; i < length; i++)
+        for (int64_t j = 0; j < width; j++)
+            peaks[j] = x[i * stride + j] > peaks[j] ? x[i * stride + j] : peaks[j];
+    for (int64_t i = 0; i < length; i++) {
+        for (int64_t j = 0; j < width; j++) row[j] = x[i * stride + j] - peaks[j];
+        for (int64_t j = 0; j < width; j += LANES)
+            *(OF(vector) *)(row + j) = OF(exp)(*(OF(vector) *)(row + j));
+        for (int64_t j = 0; j < width; j++) sums[j] += y[i * stride + j] = row[j];
+        for (int64_t j = width; j % LANES; j++) row[j] = 0;
+    }
+    for (int64_t j = 0; j < width; j++) row[j] = 1 / (T)sums[j];
+    for (int64_t i = 0; i < length; i++)
+        for (int64_t j = 0; j < width; j++) y[i * stride + j] *= row[j];
 }
 
 #undef T

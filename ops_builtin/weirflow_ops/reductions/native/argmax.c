@@ -25,6 +25,32 @@ static void search_range(void *argument, int64_t begin, int64_t end, int worker)
     }
 }
 
+/* Many columns side by side, so that memory is read in its order. */
+static void search_strips(void *argument, int64_t begin, int64_t end, int worker) {
+    const job *j = argument;
+    const search *plan = j->plan;
+    const int64_t length = plan->split.length, inner = plan->split.inner;
+    const int64_t across = pieces(inner, SEARCHED_COLUMNS);
+    int32_t found[SEARCHED_COLUMNS];
+    for (int64_t strip = begin; strip < end; strip++) {
+        int64_t outer = strip / across, column = strip % across * SEARCHED_COLUMNS;
+        int64_t width = smaller(SEARCHED_COLUMNS, inner - column);
+        const char *x = j->x + (outer * length * inner + column) * plan->item;
+        plan->loops->positions(x, found, length, width, inner);
+        for (int64_t k = 0; k < width; k++)
+            set_index(j->y->data, j->y->dtype, outer * inner + column + k, found[k]);
+    }
+}
+
+static int run_in_strips(wf_context *c) {
+    job j = {c->state, c->inputs[0]->data, c->outputs[0]};
+    const axis_split *split = &j.plan->split;
+    double each = 10 + 0.15 * split->length * smaller(split->inner, SEARCHED_COLUMNS);
+    wf_parallel_for(c, split->outer * pieces(split->inner, SEARCHED_COLUMNS), each, search_strips,
+                    &j);
+    return WF_OK;
+}
+
 static int run(wf_context *c) {
     job j = {c->state, c->inputs[0]->data, c->outputs[0]};
     const axis_split *split = &j.plan->split;
@@ -45,6 +71,7 @@ static int prepare(wf_context *c, enum combiner how) {
                "Positions in shape %s do not fit in int32. Use output_type=int64.", WF_SHAPE(x));
     plan->loops = loops_for(c, how);
     plan->item = wf_item_size(x->dtype);
+    if (plan->split.inner >= 8 && plan->split.length <= INT32_MAX) wf_choose(c, run_in_strips);
     int64_t dims[WF_MAX_RANK];
     for (int i = 0; i < x->rank - 1; i++) dims[i] = x->dims[i + (i >= plan->split.axis)];
     return wf_resize(c, 0, x->rank - 1, dims);

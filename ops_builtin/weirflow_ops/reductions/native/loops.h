@@ -15,6 +15,8 @@ enum combiner { SUM, PROD, MAX, MIN };
 #define NARROW_COLUMNS 32
 #define FOLDED_ROWS 16
 
+#define SEARCHED_COLUMNS 512
+
 /* One combiner on one dtype. Every `length` is at least 1. */
 typedef struct reduce_loops {
     /* x[rows, length] -> y[rows] */
@@ -29,6 +31,8 @@ typedef struct reduce_loops {
     void (*fill)(void *y, int64_t count, int finite);
     /* MAX and MIN only: the first position of the extreme that is not a NaN, or else 0 */
     int64_t (*position)(const void *x, int64_t length, int64_t stride);
+    /* the same for each of up to SEARCHED_COLUMNS columns, of a length that fits in `found` */
+    void (*positions)(const void *x, int32_t *found, int64_t length, int64_t width, int64_t stride);
 } reduce_loops;
 
 typedef const reduce_loops *loop_finder(int dtype, enum combiner);

@@ -41,8 +41,13 @@ static const int8_t zeros_then_ones[2 * GROUP_BYTES] = {[GROUP_BYTES ... 2 * GRO
     static int64_t OF(position_##how)(const void *x, int64_t length, int64_t stride) {           \
         return OF(position)(how, x, length, stride);                                             \
     }                                                                                            \
-    static const reduce_loops OF(how) = {OF(rows_##how),    OF(columns_##how), OF(gather_##how), \
-                                         OF(scatter_##how), OF(fill_##how),    OF(position_##how)};
+    static void OF(positions_##how)(const void *x, int32_t *found, int64_t length,               \
+                                    int64_t width, int64_t stride) {                             \
+        OF(positions)(how, x, found, length, width, stride);                                     \
+    }                                                                                            \
+    static const reduce_loops OF(how) = {                                                        \
+        OF(rows_##how), OF(columns_##how),  OF(gather_##how),   OF(scatter_##how),               \
+        OF(fill_##how), OF(position_##how), OF(positions_##how)};
 
 #define DEFINE_ALL_LOOPS DEFINE_LOOPS(SUM) DEFINE_LOOPS(PROD) DEFINE_LOOPS(MAX) DEFINE_LOOPS(MIN)
 

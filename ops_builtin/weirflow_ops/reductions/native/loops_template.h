@@ -189,6 +189,20 @@ INLINE int64_t OF(position)(enum combiner how, const T *x, int64_t length, int64
     return best;
 }
 
+INLINE void OF(positions)(enum combiner how, const T *restrict x, int32_t *restrict found,
+                          int64_t length, int64_t width, int64_t stride) {
+    if (how != MAX && how != MIN) return;
+    T extremes[SEARCHED_COLUMNS];
+    for (int64_t j = 0; j < width; j++) extremes[j] = x[j], found[j] = 0;
+    for (int32_t i = 1; i < length; i++)
+        for (int64_t j = 0; j < width; j++) {
+            T value = x[i * stride + j], extreme = extremes[j];
+            int wins = (value == value) & !(how == MAX ? value <= extreme : value >= extreme);
+            extremes[j] = wins ? value : extreme;
+            found[j] = wins ? i : found[j];
+        }
+}
+
 #undef BITS
 #undef LOWEST
 #undef HIGHEST
