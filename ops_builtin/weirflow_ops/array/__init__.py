@@ -19,3 +19,16 @@ OPS: dict[str, str] = {
     "tiling": "BroadcastTo Tile _RepeatIndices",
     "transposing": "ConjugateTranspose InvertPermutation Transpose",
 }
+
+GPU_KERNELS = [
+    "gpu.creation",
+    "gpu.gathering",
+    "gpu.indices",
+    "gpu.joining",
+    "gpu.padding",
+    "gpu.partitioning",
+    "gpu.rearranging",
+    "gpu.scattering",
+    "gpu.shapes",
+    "gpu.slicing",
+]

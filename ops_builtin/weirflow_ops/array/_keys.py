@@ -41,7 +41,7 @@ def _entry(place: int, begin: Any, end: Any, stride: Any, masks: Mapping[str, An
     return slice(None if from_start else begin, None if to_end else end, stride)
 
 
-def _key(vectors: Sequence[Sequence[Any]], masks: Mapping[str, Any]) -> list[Any]:
+def key_of(vectors: Sequence[Sequence[Any]], masks: Mapping[str, Any]) -> list[Any]:
     if len(vectors[0]) > _MOST_ENTRIES:
         raise ValueError(f"An index has at most {_MOST_ENTRIES} entries, not {len(vectors[0])}.")
     rows = enumerate(zip(*vectors, strict=True))
@@ -67,7 +67,7 @@ def keyed(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
         shrink_axis_mask: int,
     ) -> np.ndarray:
         masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-        key = _key([vector.tolist() for vector in rest[:3]], dict(zip(MASKS, masks, strict=True)))
+        key = key_of([vector.tolist() for vector in rest[:3]], dict(zip(MASKS, masks, strict=True)))
         return function(first, tuple(key), *rest[3:])
 
     return kernel
@@ -78,7 +78,7 @@ def static_key(bounds: Sequence[Tensor], masks: Mapping[str, Any]) -> list[Any] 
     length = next((x.dims[0] for x in bounds if x.dims and x.dims[0] is not None), None)
     names = ("begin", "end", "strides")
     vectors: Any = [known_entries(x, name, length) for x, name in zip(bounds, names, strict=True)]
-    return None if length is None else _key(vectors, masks)
+    return None if length is None else key_of(vectors, masks)
 
 
 def sliced_dims(dims: Dims, key: list[Any] | None) -> Dims:
