@@ -40,7 +40,7 @@ static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long 
 static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;
 }
-#define __popc __builtin_popcount
+static inline int __popc(unsigned bits) { return bits ? 1 + __popc(bits & (bits - 1)) : 0; }
 
 template <typename T> static T atomicAdd(T *at, T value) { T old = *at; *at += value; return old; }
 template <typename T> static T atomicMin(T *at, T x) { T old = *at; *at = min(old, x); return old; }
@@ -64,6 +64,12 @@ template <typename T> static T __shfl_xor_sync(unsigned, T x, int by) { return f
 template <typename T> static T __shfl_up_sync(unsigned, T x, int by) { return from_lane(x, LANE - by); }
 template <typename T> static T __shfl_down_sync(unsigned, T x, int by) { return from_lane(x, LANE + by); }
 #undef LANE
+static inline unsigned __ballot_sync(unsigned, int is_set) {
+    unsigned long long all[32], votes = 0;
+    warp_exchange(is_set != 0, all);
+    for (int lane = 0; lane < 32; lane++) votes |= all[lane] << lane;
+    return votes;
+}
 static inline void __syncwarp() { from_lane(0, 0); }
 
 // The entry's parameters, for the host to call it with an array of pointers to them.

@@ -131,10 +131,12 @@ class KernelStep(Step):
         is_plain = bool(shapes) and not self.host_outputs
         layout = Layout(
             list(zip(shapes, numpy_types, strict=True)),
-            views if are_views and is_plain else None,
+            views if are_views and is_plain and not self.op.traits.stateful else None,
             is_plain and all(dims and 0 in dims and None not in dims for dims in shapes),
             preparation,
         )
+        if layout.is_empty and found:  # `prepare` leaves some host values for `run` to refuse.
+            self._inferred(args, kinds)
         if operands.downloads:
             self._has_waited = True
             return layout

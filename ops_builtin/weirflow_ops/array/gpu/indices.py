@@ -26,7 +26,10 @@ def _(condition: Array) -> Array:
         return cuda.empty((0, condition.ndim), "int64")
     blocks = min(-(-size // _LEAST_IN_A_BLOCK), _MOST_BLOCKS)
     counts = cuda.empty((blocks * _WARPS_IN_A_BLOCK,), "int64")
-    spans, block = (counts, condition, size, -(-size // (32 * counts.size)) * 32), 32 * _WARPS_IN_A_BLOCK
+    spans, block = (
+        (counts, condition, size, -(-size // (32 * counts.size)) * 32),
+        32 * _WARPS_IN_A_BLOCK,
+    )
     _KERNELS.launch("count_set", (blocks,), *spans, block=block)
     y = cuda.empty((int(counts.get().sum()), condition.ndim), "int64")
     if y.size:
@@ -40,7 +43,9 @@ def _(indices: Array, dims: np.ndarray) -> Array:
     if min(shape) < 1 or (size := math.prod(shape)) >> 63:
         raise ValueError(f"There are no indices into shape {shape}.")
     fault = cuda.fault("Index {} is out of range for a shape with {} elements.")
-    _KERNELS.launch("unravel", indices.size, y, indices, indices.size, size, _divisors(shape), fault)
+    _KERNELS.launch(
+        "unravel", indices.size, y, indices, indices.size, size, _divisors(shape), fault
+    )
     return y
 
 

@@ -30,7 +30,13 @@ def _(input: Array) -> np.ndarray:
 
 
 @ops.Bitcast.kernel(device="GPU", capturable=True)
-def _(input: Array) -> Array:
-    y, everything = cuda.output(), regions.whole((input.nbytes,))
-    regions.copy(y.reshape(-1).view(np.uint8), everything, input.reshape(-1).view(np.uint8), everything)
-    return y
+def _(input: Array, type: DType) -> Array:
+    """A view, unless the new dtype cannot start where the input does."""
+    import cupy
+
+    if input.data.ptr % type.size:
+        everything = regions.whole(input.shape)
+        input = regions.copy(cuda.empty(input.shape, input.dtype), everything, input, everything)
+    shape = input.shape[:-1] if input.itemsize < type.size else input.shape
+    parts = (input.itemsize // type.size,) if input.itemsize > type.size else ()
+    return cupy.ndarray(shape + parts, type.as_numpy_dtype, input.data)
