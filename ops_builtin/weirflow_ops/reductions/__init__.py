@@ -11,4 +11,11 @@ OPS = {
     "sorting": "TopKV2",
 }
 
-GPU_KERNELS = ["gpu.reduce"]
+GPU_KERNELS = [
+    "gpu.counting",
+    "gpu.reduce",
+    "gpu.scans",
+    "gpu.searching",
+    "gpu.segments",
+    "gpu.sorting",
+]

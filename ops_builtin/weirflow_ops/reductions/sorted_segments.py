@@ -27,7 +27,7 @@ from weirflow.extend import (
 from weirflow_ops.reductions import segments
 
 
-def _segment_count(ids: np.ndarray) -> int:
+def segment_count(ids: np.ndarray) -> int:
     if ids.size and ids[0] < 0:
         raise ValueError(f"Segment ids cannot be negative, but the first is {ids[0]}.")
     if (falls := np.flatnonzero(ids[1:] < ids[:-1])).size:
@@ -43,11 +43,11 @@ def _sorted(kind: str, dtypes: Sequence[DType], combine: np.ufunc, gradient: Any
         data, ids = node.inputs
         dims_of_rank(ids.dims, 1, "The segment ids")
         row, values = segments.row_dims(data, ids), constant_value(ids)
-        count = None if values is None else _segment_count(values)
+        count = None if values is None else segment_count(values)
         return None if row is None else (count, *row)
 
     def reduce(data: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        result = np.full((_segment_count(ids), *data.shape[1:]), kind == "Prod", data.dtype)
+        result = np.full((segment_count(ids), *data.shape[1:]), kind == "Prod", data.dtype)
         present, starts, sizes = np.unique(ids, return_index=True, return_counts=True)
         with np.errstate(all="ignore"):
             totals = combine.reduceat(data, starts)

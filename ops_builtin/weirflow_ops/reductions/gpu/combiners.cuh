@@ -1,6 +1,9 @@
 // Associative ways to combine two values. Combining with `neutral` changes nothing, not even the
 // sign of a zero, and `of_nothing` is the result for no values.
 
+#ifndef REDUCTIONS_COMBINERS_CUH
+#define REDUCTIONS_COMBINERS_CUH
+
 template <typename T> constexpr bool is_integer = true;
 template <> constexpr bool is_integer<float> = false;
 template <> constexpr bool is_integer<double> = false;
@@ -73,3 +76,5 @@ template <typename T>
 WF_DEVICE Complex<T> divided(Complex<T> total, int64_t count) {
     return {total.real / (T)count, total.imag / (T)count};
 }
+
+#endif
