@@ -10,3 +10,5 @@ OPS = {
         Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2
     """,
 }
+
+GPU_KERNELS = ["gpu.products", "gpu.convolutions"]
