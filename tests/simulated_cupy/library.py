@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 
+from simulated_cupy.algebra import ROUTINES
 from simulated_cupy.arrays import deferred
 
 try:
@@ -47,6 +48,8 @@ def _module(modules, name):
 
 
 def add_to(modules):
+    for module, routines in ROUTINES.items():
+        vars(_module(modules, module)).update(routines)
     for module, source, capturable, names in FUNCTIONS:
         for name in names.split():
             simulated = deferred(getattr(source, name), capturable=capturable)

@@ -80,7 +80,9 @@ def by_cublas(p: Product, out: Array, a: Array, b: Array, adds: bool = False) ->
     handle, (kind, precision) = cupy.cuda.get_cublas_handle(), _CUBLAS_TYPES[out.dtype.char]
     scales, size = np.array([1, adds], out.dtype), out.itemsize
     alpha, beta = scales.ctypes.data, scales.ctypes.data + size
-    flips = (min(x.flip, ADJOINT if out.dtype.kind == "c" else TRANSPOSED) for x in (p.right, p.left))
+    flips = (
+        min(x.flip, ADJOINT if out.dtype.kind == "c" else TRANSPOSED) for x in (p.right, p.left)
+    )
     shape = *flips, p.columns, p.rows, p.depth
     for number, index in enumerate(itertools.product(*map(range, p.batch[:-1]))):
         left, right = (
@@ -101,7 +103,11 @@ def _launch_of(p: Product) -> tuple[sums.Spread, str, Shape]:
         fields += (*((pitch, 1) if is_deep else (1, pitch)), flip == ADJOINT, *steps)
     count = math.prod(p.batch)
     if p.is_tiled:
-        return sums.tiled(count, p.rows, p.columns, p.depth, p.pitch, p.step), "by_tiles<{}>", fields
+        return (
+            sums.tiled(count, p.rows, p.columns, p.depth, p.pitch, p.step),
+            "by_tiles<{}>",
+            fields,
+        )
     is_deep = are_deep[0] or p.rows == 1 if p.columns < 8 else are_deep[1]
     return sums.shared(count * p.rows * p.columns, p.depth, is_deep), "by_sums<{}>", fields
 

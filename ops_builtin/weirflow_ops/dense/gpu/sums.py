@@ -54,7 +54,9 @@ def shared(size: int, depth: int, is_deep: bool, may_split: bool = True) -> Spre
     parts = max(min(wanted >> bits, (depth >> bits) // 32, 1024), 1) if may_split else 1
     threads = min(max(power_above(size << bits), 32), 256)
     fields = size, depth, -(-depth // parts), bits, is_deep
-    return Spread("true" if bits else "false", -(-size // (threads >> bits)), parts, threads, fields)
+    return Spread(
+        "true" if bits else "false", -(-size // (threads >> bits)), parts, threads, fields
+    )
 
 
 @functools.lru_cache(1024)
