@@ -159,13 +159,15 @@ def test_a_tensor_goes_from_gpu_to_gpu():
 
 
 def test_memory_goes_back_to_the_pool(cupy):
-    def used():
+    def work():
         with wf.device("/gpu:0"):
             variable = wf.Variable(VALUES)
             step = wf.function(lambda x: variable.assign_add(wf.tanh(x)))
             for _ in range(5):
                 step(wf.constant(VALUES)).numpy()
-        del variable, step
+
+    def used():
+        work()
         gc.collect()
         return cupy.get_default_memory_pool().used_bytes()
 

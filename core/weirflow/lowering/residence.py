@@ -18,7 +18,9 @@ from weirflow.devices.cuda import binding, lists
 from weirflow.devices.cuda.eager import is_counter, no_kernel
 from weirflow.devices.cuda.steps import Step
 from weirflow.devices.names import gpu_of, merge
+from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir import dtypes
+from weirflow.ir.errors import UnimplementedError
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.lowering.pipeline import device_of_constant
 
@@ -138,12 +140,15 @@ class Residence:
             return held[0] if held else None
         asked = self._asked(node)
         gpu = next(self._near(node), None) if asked is None else asked
-        if gpu in (None, _CPU) or self._is_bookkeeping(node):
+        if node.definition._find_kernel(node.attrs) is None and node.type not in PRIMITIVES:
+            if step is None or gpu in (None, _CPU):
+                raise UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
+        elif gpu in (None, _CPU) or self._is_bookkeeping(node):
             return None
         if step or (self._expands and binding.has_composite(node.definition, node.attrs)):
             return gpu
         is_refused = asked is not None and not inventory.may_fall_back()
-        if is_refused and not node.subgraphs and binding.is_numeric(node.definition, node.attrs):
+        if is_refused and binding.is_numeric(node.definition, node.attrs):
             raise no_kernel(node.label)
         return None
 

@@ -88,6 +88,8 @@ class Specialise(Replay):
         if op._find_kernel(node.attrs) is not None:
             return super().emit(node, inputs)
         if "composite" not in op._rules:
+            if "GPU" in graph._device and not self._state.hides_gpus:
+                return super().emit(node, inputs)  # It may have a kernel there.
             raise UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
         return self._expanded(node, inputs, graph)
 

@@ -129,16 +129,16 @@ def publish(Value handle not None, Value remote not None, version, bint is_new):
 
 
 cdef int bring_home(Call* call, Cell* cell) noexcept with gil:
-    cdef Tensor* copy
+    cdef Tensor* fetched
     cdef int status = WF_OK
     try:
         remote = <object>cell.remote  # It changes only under the GIL.
-        copy = on_host(<Value>remote)
+        fetched = on_host(<Value>remote)
     except BaseException as error:
         return hold(call.workspace, error)
     spin_lock(&cell.lock)
     if cell.is_stale and cell.remote == <void*>remote:
-        status = assign(&cell.value, copy)
+        status = assign(&cell.value, fetched)
         cell.is_stale = status != WF_OK
     spin_unlock(&cell.lock)
     return status

@@ -210,7 +210,7 @@ class Gpu:
             flag.is_armed = False
             if site:
                 flag.array.data.memset_async(0, flag.array.nbytes, self.stream)
-                raise _reported(*_site_list[site], numbers)
+                raise _reported(site, numbers)
 
     # CUDA graphs
 
@@ -234,7 +234,8 @@ class Gpu:
         return graph, reserved
 
 
-def _reported(label: str, message: str, numbers: list[int]) -> InvalidArgumentError:
+def _reported(site: int, numbers: list[int]) -> InvalidArgumentError:
+    label, message = _site_list[site]
     for number in numbers:
         message = message.replace("{}", str(number), 1)
     if not label:

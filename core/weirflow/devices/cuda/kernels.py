@@ -162,7 +162,7 @@ class NativeStep(_RegisteredStep):
         ]
         shapes = preparation.run(addresses, _NativeOperands(args, outputs, layout))
         for index, (y, dims) in enumerate(zip(outputs, shapes, strict=True)):
-            if y is None and math.prod(dims):
+            if y is None and 0 not in dims:
                 raise InternalError(f"The GPU kernel set no output {index}.")
             outputs[index] = gpu.empty(dims, layout.outputs[index][1]) if y is None else y
         return outputs

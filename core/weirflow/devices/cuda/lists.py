@@ -155,8 +155,8 @@ def _assemble(size: np.ndarray, indices: np.ndarray, *given: Any) -> GpuList:
 
 
 def _fitting(shape: Shape, wanted: Sequence[int] | None) -> Shape:
-    dims = wanted and tuple([None if size < 0 else size for size in wanted])
-    if not are_compatible(shape, None if dims is None else tuple(dims)):
+    dims = None if wanted is None else tuple([None if size < 0 else size for size in wanted])
+    if not are_compatible(shape, dims):
         raise InvalidArgumentError(
             f"The tensor array holds an element of shape {list(shape)} where shape "
             f"{list(wanted or ())} is needed."

@@ -108,7 +108,7 @@ class Segment:
         self.gpu, self.ways, self.members, self._outputs = gpu, ways, members, outputs
         on_host = {m.outputs[index] for m in members for index in m.step.host_outputs}
         self._wrappers = [_as_tensor if y in on_host else box for y in outputs]
-        self._spare = [None] * sum(len(member.outputs) for member in members)
+        self._spare: list[Any] = [None] * sum(len(member.outputs) for member in members)
         self._history = _History() if len(members) >= FEWEST_CAPTURED else None
 
     def __call__(self, tensors: list[EagerTensor]) -> list[EagerTensor]:
