@@ -26,7 +26,7 @@ def _bincount(values: Any, size: np.ndarray, weights: Any, *, binary_output: boo
     if weights.size and not binary_output:
         numbers = cuda.empty((values.size,), np.int64)
         _KERNELS.launch("number_bins", values.size, numbers, *binning)
-        total_segments("Sum", y.reshape(y.size), weights, numbers, 0, is_sorted=False)
+        total_segments("Sum", y.reshape(y.size), weights, numbers, 0)
         return y
     copies = min(values.size // (y.size * _VALUES_FOR_A_COUNT) + 1, _MOST_COPIES)
     counts = cuda.zeros((copies, y.size), np.uint64)

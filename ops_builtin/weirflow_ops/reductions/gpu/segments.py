@@ -10,11 +10,11 @@ import numpy as np
 
 from weirflow.extend import DType, as_dtype, cuda, ops
 from weirflow.extend.scalar import cast
+from weirflow_ops.array.gpu.grouping import Groups
 from weirflow_ops.reductions import sorted_segments
-from weirflow_ops.reductions.gpu.sorting import sort_vector
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
-_FAN_BITS = 5  # As in segments.cu.
+_COMBINERS = {"Sum": "Add", "Mean": "Add", "Prod": "Mul", "Max": "Max", "Min": "Min"}
 
 
 @functools.cache
@@ -27,37 +27,35 @@ def converted(x: Any, dtype: Any) -> Any:
     return x if x.dtype == dtype else cuda.elementwise(_cast_to(as_dtype(dtype)), x)
 
 
-def total_segments(kind: str, y: Any, data: Any, ids: Any, blank: Any, is_sorted: bool) -> Any:
-    """Fill each row of y, which is not empty, with the total of the rows that have its id."""
-    how, rows, count = "Sum" if kind == "Mean" else kind, ids.size, len(y)
-    width, order = y.size // count, 0 if is_sorted else sort_vector(ids.reshape(rows))[1]
-    starts = cuda.empty((count + 1,), np.int64)
+def total_segments(kind: str, y: Any, data: Any, ids: Any, start: Any) -> Any:
+    """Fill each row of y with the total of `start` and the rows of the data that have its id."""
+    _KERNELS.launch("start_from", y.size, y, y.size, y.dtype.type(start))
     fault = cuda.fault("Segment id {} is out of range for {} segments.")
-    _KERNELS.launch("find_starts", count + 1, starts, order, ids, rows, count, fault)
+    groups = Groups(ids, ids.size, y.shape[:1], fault, drops_negative=True)
+    return groups.combine(y, data, _COMBINERS[kind])
 
-    levels = [rows >> bits for bits in range(_FAN_BITS, rows.bit_length(), _FAN_BITS)]
-    pyramid = (cuda.empty((sum(levels), width), y.dtype), data, order)
-    for level, entries in enumerate(levels, 1):
-        _KERNELS.launch(f"add_level<{how}>", entries * width, *pyramid, ids, rows, width, level)
-    sizes, options = (rows, width, y.size), (y.dtype.type(blank), not is_sorted, kind == "Mean")
-    _KERNELS.launch(f"total_segments<{how}>", y.size, y, *pyramid, starts, *sizes, *options)
-    return y
+
+def _start(kind: str, lowest: Any, highest: Any) -> Any:
+    return {"Max": lowest, "Min": highest, "Prod": 1}.get(kind, 0)
 
 
 def _unsorted(kind: str, data: Any, ids: Any, count: np.ndarray, *, T: DType) -> Any:
-    blank = T.min if kind == "Max" else T.max if kind == "Min" else kind == "Prod"
-    return total_segments(kind, cuda.output(), data, ids, blank, is_sorted=False)
+    limits = (None, None) if T.is_complex else (T.min, T.max)
+    return total_segments(kind, cuda.output(), data, ids, _start(kind, *limits))
 
 
-def _sorted(kind: str, data: Any, ids: Any) -> Any:
+def _sorted(kind: str, data: Any, ids: Any, *, T: DType) -> Any:
     """The ids size the output, so this waits for them."""
     shape, dtype = (sorted_segments.segment_count(ids.get()), *data.shape[1:]), data.dtype
     if 0 in shape:
         return cuda.empty(shape, dtype)
-    if kind == "Mean" and dtype.kind in "iu":
+    if kind == "Mean" and T.is_integer:
         data = converted(data, np.int64 if dtype.kind == "i" else np.uint64)
-    y = cuda.empty(shape, data.dtype)
-    return converted(total_segments(kind, y, data, ids, kind == "Prod", is_sorted=True), dtype)
+    limits = (T.min, T.max) if T.is_integer else (-np.inf, np.inf)
+    y = total_segments(kind, cuda.empty(shape, data.dtype), data, ids, _start(kind, *limits))
+    options = y.dtype.type(kind == "Prod"), kind == "Mean"
+    _KERNELS.launch("finish_sorted", y.size, y, y.size, y.size // len(y), ids, ids.size, *options)
+    return converted(y, dtype)
 
 
 for _kind in ("Sum", "Prod", "Max", "Min"):
