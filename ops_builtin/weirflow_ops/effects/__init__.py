@@ -5,3 +5,5 @@ OPS = {
     "callbacks": "PyFunc PyFuncStateless PyEffect",
     "printing": "PrintV2 Print",
 }
+
+GPU_KERNELS = ["gpu.numerics"]

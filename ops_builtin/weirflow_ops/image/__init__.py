@@ -11,3 +11,5 @@ OPS: dict[str, str] = {
     "suppression": """NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3
         NonMaxSuppressionV4 NonMaxSuppressionV5""",
 }
+
+GPU_KERNELS = ["gpu.cropping", "gpu.resizing", "gpu.suppression"]

@@ -66,7 +66,7 @@ def _cubic(x: np.ndarray, b: float, c: float) -> np.ndarray:
     return np.where(x < 1, np.polyval(near, x), np.polyval(far, x)) / 6
 
 
-def _cubic_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
+def cubic_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
     at = positions(before, after, corners, centers)
     lower, offsets = np.floor(at), np.arange(-1, 3)
     fraction = np.rint((at - lower) * 1024) / 1024  # TensorFlow reads a table of this many steps.
@@ -78,7 +78,7 @@ def _cubic_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
     return np.clip(indices, 0, before - 1), weights
 
 
-pair_up(resize_bicubic_op, resize_bicubic_grad_op, _cubic_taps, ALIGNMENTS)
+pair_up(resize_bicubic_op, resize_bicubic_grad_op, cubic_taps, ALIGNMENTS)
 
 
 @op(
@@ -101,7 +101,7 @@ def resize_area_grad_op(node: Node) -> Dims:
     return original_dims(node)
 
 
-def _area_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
+def area_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
     scale = scale_between(before, after, corners) or np.float32(1)
     edges = (np.arange(after + 1, dtype=np.float32) * scale)[:, None]
     indices = edges[:-1].astype(np.intp) + np.arange(int(scale) + 2)
@@ -109,7 +109,7 @@ def _area_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
     return np.minimum(indices, before - 1), np.maximum(covered, 0) / scale
 
 
-pair_up(resize_area_op, resize_area_grad_op, _area_taps, ALIGNMENTS[:2])
+pair_up(resize_area_op, resize_area_grad_op, area_taps, ALIGNMENTS[:2])
 
 # Each filter's radius, and its weight at distances within that.
 _FILTERS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
@@ -126,7 +126,7 @@ _PLACEMENT = f"""scale: float32, translation: float32, *,
     kernel_type: {{{repr(list(_FILTERS))[1:-1]}}} = 'lanczos3', antialias: bool = True"""
 
 
-def _filter_taps(
+def filter_taps(
     scale: np.ndarray,
     translation: np.ndarray,
     kernel_type: str,
@@ -169,7 +169,7 @@ def scale_and_translate_op(node: Node) -> Dims:
 def _(
     images: np.ndarray, size: np.ndarray, scale: Any, shift: Any, kernel_type: str, antialias: bool
 ) -> np.ndarray:
-    taps = functools.partial(_filter_taps, scale, shift, kernel_type, antialias)
+    taps = functools.partial(filter_taps, scale, shift, kernel_type, antialias)
     return resample(images, size, taps)
 
 
@@ -202,7 +202,7 @@ def scale_and_translate_grad_op(node: Node) -> Dims:
 def _(
     grads: np.ndarray, images: np.ndarray, scale: Any, shift: Any, kernel_type: str, antialias: bool
 ) -> np.ndarray:
-    taps = functools.partial(_filter_taps, scale, shift, kernel_type, antialias)
+    taps = functools.partial(filter_taps, scale, shift, kernel_type, antialias)
     return spread(grads, images.shape[1:3], taps)
 
 

@@ -44,14 +44,14 @@ def resize_bilinear_grad_op(node: Node) -> Dims:
     return original_dims(node)
 
 
-def _linear_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
+def linear_taps(before: int, after: int, corners: bool, centers: bool) -> Taps:
     at = positions(before, after, corners, centers)
     lower = np.floor(at)
     indices = np.clip(lower.astype(np.intp)[:, None] + [0, 1], 0, before - 1)
     return indices, np.stack([1 - (at - lower), at - lower], 1)
 
 
-pair_up(resize_bilinear_op, resize_bilinear_grad_op, _linear_taps, ALIGNMENTS)
+pair_up(resize_bilinear_op, resize_bilinear_grad_op, linear_taps, ALIGNMENTS)
 resize_bilinear_op.native(_native.resize_bilinear, types={"T": [float32]})
 
 
@@ -68,7 +68,7 @@ def resize_nearest_op(node: Node) -> Dims:
 resize_nearest_op.native(_native.resize_nearest)
 
 
-def _nearest(before: int, after: int, corners: bool, centers: bool) -> np.ndarray:
+def nearest_pixels(before: int, after: int, corners: bool, centers: bool) -> np.ndarray:
     at = np.arange(after, dtype=np.float32) + np.float32(0.5 * centers)
     at *= scale_between(before, after, corners)
     return np.minimum((at.astype(np.float64) + 0.5 * corners).astype(np.intp), before - 1)
@@ -79,7 +79,7 @@ def _(
     images: np.ndarray, size: np.ndarray, align_corners: bool, half_pixel_centers: bool
 ) -> np.ndarray:
     for axis, after in enumerate(size.tolist(), 1):
-        nearest = _nearest(images.shape[axis], after, align_corners, half_pixel_centers)
+        nearest = nearest_pixels(images.shape[axis], after, align_corners, half_pixel_centers)
         images = images.take(nearest, axis)
     return images
 
@@ -103,7 +103,7 @@ def _(
     grads: np.ndarray, size: np.ndarray, align_corners: bool, half_pixel_centers: bool
 ) -> np.ndarray:
     def taps(_: int, before: int, after: int) -> Taps:
-        nearest = _nearest(before, after, align_corners, half_pixel_centers)
+        nearest = nearest_pixels(before, after, align_corners, half_pixel_centers)
         return nearest[:, None], np.ones((after, 1))
 
     return spread(grads, size, taps)

@@ -42,6 +42,13 @@ def _selected_dims(node: Node) -> Dims:
     return (int(count),) if padded and count is not None else (None,)
 
 
+def check_thresholds(iou: Any, sigma: Any) -> None:
+    if not 0 <= iou <= 1:
+        raise ValueError(f"iou_threshold must be in [0, 1], but is {iou}.")
+    if not sigma >= 0:
+        raise ValueError(f"soft_nms_sigma cannot be negative, but is {sigma}.")
+
+
 def _select(
     boxes: np.ndarray, scores: np.ndarray, limit: Any, iou: Any, floor: Any, sigma: Any = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -49,10 +56,7 @@ def _select(
 
     With `sigma`, a kept box lowers the scores of those that it overlaps, and removes none.
     """
-    if not 0 <= iou <= 1:
-        raise ValueError(f"iou_threshold must be in [0, 1], but is {iou}.")
-    if not sigma >= 0:
-        raise ValueError(f"soft_nms_sigma cannot be negative, but is {sigma}.")
+    check_thresholds(iou, sigma)
     corners = boxes.astype(np.float32).reshape(-1, 2, 2)
     low, high = corners.min(1), corners.max(1)
     areas = (high - low).prod(1)
