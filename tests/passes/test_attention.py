@@ -154,3 +154,37 @@ def test_sizes_around_the_edges_of_tiles(dtype, sizes):
     tolerance = 50 * np.finfo(dtype).eps
     assert optimised(program, *arrays, tolerance=tolerance).ops == ["_Attention"]
     np.testing.assert_allclose(run(program, *arrays)[0], wanted, tolerance, tolerance)
+
+
+def open_layer(q, k, v, mask):
+    q, k, v = (wf.transpose(x, [0, 2, 1, 3]) for x in (q * 0.5, k, v))
+    weights = wf.nn.softmax(q @ wf.transpose(k, [0, 1, 3, 2]) / 3.0 + mask)
+    return wf.transpose(weights @ v, [0, 2, 1, 3])
+
+
+OPEN = [wf.TensorSpec([None] * 4)] * 3 + [wf.TensorSpec([None] * 2)]
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(2, 70, 3, 8), (2, 21, 3, 8), (2, 21, 3, 5), (70, 21)],
+        [(2, 1, 3, 8), (1, 21, 1, 8), (2, 21, 1, 5), (1, 21)],
+        [(1, 1, 3, 8), (1, 1, 3, 8), (2, 21, 1, 5), (9, 21)],  # The mask makes more scores.
+        [(2, 9, 3, 8), (2, 0, 3, 8), (2, 0, 3, 5), (1, 1)],
+    ],
+)
+def test_open_sizes(shapes):
+    inputs = [ramp(*dims) / 3 for dims in shapes]
+    outcome = optimised(open_layer, *inputs, signature=OPEN, tolerance=1e-5)
+    assert outcome.ops == ["_OpenAttention"]
+
+
+def test_open_sizes_give_the_bits_of_known_ones():
+    inputs = [*ramp(3, 2, 30, 2, 8), ramp(30, 30)]
+    assert np.array_equal(run(open_layer, *inputs), run(open_layer, *inputs, signature=OPEN))
+
+
+def test_a_mask_that_does_not_fit_is_refused():
+    with pytest.raises(wf.errors.InvalidArgumentError, match=r"test_attention.py.*mask.*\[9, 8\]"):
+        run(open_layer, *ramp(3, 2, 9, 2, 8), ramp(9, 8), signature=OPEN)

@@ -58,7 +58,7 @@ def scaling_of(node: Operation) -> tuple[SymbolicTensor | None, float]:
     x, factor = node.inputs
     if node.type == "Mul" and x.op.type == "Const":
         x, factor = factor, x
-    if (scale := number_of(factor)) is None or x.dims != node.outputs[0].dims:
+    if (scale := number_of(factor)) is None or not broadcasts_into(factor.dims, x.dims):
         return None, 1.0
     if node.type == "Mul":
         return x, scale

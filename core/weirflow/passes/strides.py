@@ -12,6 +12,7 @@ import numpy as np
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.passes.facts import scaling_of, value_of
+from weirflow.passes.rules.layout import is_permutation
 
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 _CUTS = ("Unpack", "Split", "SplitV", "Slice", "StridedSlice", "GatherV2")
@@ -46,6 +47,20 @@ def view_of(x: SymbolicTensor, dims: Sequence[int], scaled: bool = False) -> Vie
         strides = [step * (size > 1) for size, step in zip(dims, part.strides, strict=True)]
         scale = math.prod(scaling_of(y.op)[1] for y in steps)
         return View(source, part.ctypes.data - whole.ctypes.data, strides, scale)
+
+
+def order_of(x: SymbolicTensor, scaled: bool = False) -> tuple[SymbolicTensor, list[int], float]:
+    """The same for open sizes: the tensor of which `x` is a transpose, that order, and a scale."""
+    order, scale = list(range(len(x.dims or ()))), 1.0
+    while not (node := x.op).control_inputs:
+        perm = value_of(node.inputs[1]) if node.type == "Transpose" else None
+        if perm is not None and is_permutation(perm, node.inputs[0]):
+            x, order = node.inputs[0], perm[order].tolist()
+        elif scaled and (source := scaling_of(node)[0]) is not None:
+            x, scale, scaled = source, scaling_of(node)[1], False
+        else:
+            break
+    return x, order, scale
 
 
 def _chain_to(x: SymbolicTensor, scaled: bool) -> list[SymbolicTensor]:

@@ -2,7 +2,7 @@
 
 OPS = {
     "products": "MatMul _MatMulAdd BatchMatMul BatchMatMulV2 BatchMatMulV3",
-    "attention": "_Attention",
+    "attention": "_Attention _OpenAttention",
     "contractions": "Einsum",
     "convolutions": """
         Conv2D Conv2DBackpropInput Conv2DBackpropFilter _Conv2DAdd

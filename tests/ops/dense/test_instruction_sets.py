@@ -8,8 +8,10 @@ DIGEST = """
 import hashlib, numpy as np, weirflow as wf
 random, digest = np.random.default_rng(0), hashlib.sha256()
 draw = lambda *shape: random.standard_normal(shape, np.float32)
-for m, k, n in (1, 300, 700), (700, 300, 1), (9, 9000, 17), (131, 600, 150):
+for m, k, n in (1, 300, 700), (700, 300, 1), (9, 9000, 17), (131, 600, 150), (700, 600, 208):
     digest.update(wf.matmul(draw(m, k), draw(k, n)).numpy().tobytes())
+attend = wf.function(lambda q, k: wf.nn.softmax(wf.matmul(q, k, transpose_b=True) / 4) @ k)
+digest.update(attend(draw(3, 150, 20), draw(3, 300, 20)).numpy().tobytes())
 for depth in 3, 32:
     x, w = wf.constant(draw(3, 30, 31, depth)), wf.constant(draw(3, 3, depth, 20))
     with wf.GradientTape() as tape:

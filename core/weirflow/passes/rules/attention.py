@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from weirflow.ir.dtypes import float32, float64
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
-from weirflow.passes.facts import cannot_fail, number_of, scaling_of
+from weirflow.passes.facts import broadcasts_into, cannot_fail, number_of, scaling_of
 from weirflow.passes.patterns import Match, capture, match, rewrite
 from weirflow.passes.rules.dense import PRODUCTS, flags_of, settings_of
 from weirflow.passes.rules.layout import reshaped
-from weirflow.passes.strides import View, view_of
+from weirflow.passes.strides import order_of, view_of
 from weirflow.registry.catalog import ops
 
 _SELECTS = "Select SelectV2"
@@ -61,39 +61,33 @@ def _mask_of(step: Operation, scores: SymbolicTensor) -> _Mask | None:
     if len(step.inputs) == 2:
         return _Mask(step.inputs[step.inputs[0] is scores])
     condition, chosen, other = step.inputs
-    fill = number_of(other if chosen is scores else chosen)
-    if fill is None or (step.type == "Select" and condition.dims != scores.dims):
+    filler = other if chosen is scores else chosen
+    if (fill := number_of(filler)) is None or not broadcasts_into(filler.dims, scores.dims):
+        return None
+    if step.type == "Select" and not (is_known(scores.dims) and condition.dims == scores.dims):
         return None
     keeps = condition if chosen is scores else ops.LogicalNot(condition)
     return _Mask(ops.Cast(keeps, DstT=scores.dtype), True, fill)
 
 
-def _dims(x: Tensor) -> list[int]:
-    assert is_known(x.dims)
-    return list(x.dims)
+def _clears_nans(select: Operation, tested: SymbolicTensor) -> bool:
+    _, zero, weights = select.inputs
+    is_zero = repr(number_of(zero)) == "0.0" and broadcasts_into(zero.dims, weights.dims)
+    return is_zero and tested is weights
 
 
-def _is_sound(node: Operation, steps: list[Operation]) -> bool:
-    """Whether nothing can fail, and no step makes more scores or other matrices of them."""
-    tensors = [x for step in (*steps, node) for x in (*step.inputs, *step.outputs)]
-    if not (all(is_known(x.dims) for x in tensors) and cannot_fail(steps[0]) and cannot_fail(node)):
-        return False
-    dims, result = _dims(steps[0].outputs[0]), _dims(node.outputs[0])
-    if _dims(node.inputs[0]) != dims or result[:-1] != dims[:-1] or not math.prod(result):
-        return False
-    later = [_dims(step.outputs[0]) for step in steps]
-    return all(each[-2:] == dims[-2:] and math.prod(each) == math.prod(dims) for each in later)
+def _factors(product: Operation, mixing: Operation) -> list[tuple[SymbolicTensor, bool]]:
+    """The queries, keys and values, and whether each has a column, not a row, for each one."""
+    (flip_q, flip_k), (_, flip_v) = flags_of(product).values(), flags_of(mixing).values()
+    return [
+        (product.inputs[0], flip_q),
+        (product.inputs[1], not flip_k),
+        (mixing.inputs[1], flip_v),
+    ]
 
 
-def _head(x: Any, is_flipped: bool, own_batch: list[int], batch: list[int], scaled: bool) -> View:
-    """A factor as a batch of matrices, which are transposed if it `is_flipped`."""
-    matrix = _dims(x)[-2:]
-    if own_batch != batch:
-        whole = x if _dims(x)[:-2] == own_batch else ops.BroadcastTo(x, own_batch + matrix)
-        x = reshaped(whole, batch + matrix)
-    view = view_of(x, batch + matrix, scaled)
-    *leading, rows, columns = view.strides
-    return view._replace(strides=[*leading, columns, rows]) if is_flipped else view
+def _flipped(axes: list[int], is_flipped: bool) -> list[int]:
+    return [*axes[:-2], axes[-1], axes[-2]] if is_flipped else axes
 
 
 @rewrite(
@@ -104,51 +98,106 @@ def fuse_attention(node: Operation, product: Operation, **found: Any) -> Tensor 
     """softmax(masked(scale * q @ transpose(k))) @ v, reading each head where it was computed."""
     masking = [found[name] for name in ("first", "second") if name in found]
     steps = [product, *[found[name] for name in ("scaling", "parting") if name in found], *masking]
-    (flip_q, flip_k), (flip_weights, flip_v) = flags_of(product).values(), flags_of(node).values()
-    (scores,), (result,) = product.outputs, node.outputs
-    if scores.dtype not in (float32, float64) or flip_weights or not _is_sound(node, steps):
+    (scores,), (flips_weights, _) = product.outputs, flags_of(node).values()
+    if scores.dtype not in (float32, float64) or flips_weights or not _pays(product):
         return None
-    *batch, queries, keys = _dims(steps[-1].outputs[0])
-    depth, width = _dims(product.inputs[0])[-1 - flip_q], _dims(result)[-1]
-    if queries < _FEWEST_QUERIES or queries * keys * depth < _LEAST_WORK:
-        return None
-    clears_nans = "tested" in found
-    if clears_nans and not _clears_nans(node.inputs[0].op, found["tested"]):
+    if "tested" in found and not _clears_nans(node.inputs[0].op, found["tested"]):
         return None
     scaled, scale = scaling_of(found["scaling"]) if "scaling" in found else (scores, 1.0)
     pairs = itertools.pairwise(steps)
     masks: list[Any] = [_mask_of(step, last.outputs[0]) for last, step in pairs if step in masking]
     if scaled is not scores or None in masks:
         return None
-    own_batch = _dims(scores)[:-2]
-    views = [
-        _head(product.inputs[0], flip_q, own_batch, batch, scaled=True),
-        _head(product.inputs[1], not flip_k, own_batch, batch, scaled=True),
-        _head(node.inputs[1], flip_v, own_batch, batch, scaled=False),
-        *[view_of(mask.values, [*batch, queries, keys]) for mask in masks],
-    ]
+    settings = {
+        "selects": [mask.selects for mask in masks],
+        "fills": [mask.fill for mask in masks],
+        "clears_nans": "tested" in found,
+    }
+    tensors = [x for step in (*steps, node) for x in (*step.inputs, *step.outputs)]
+    fuse = _with_known_sizes if all(is_known(x.dims) for x in tensors) else _with_open_sizes
+    return fuse([*steps, node], [mask.values for mask in masks], scale, settings)
+
+
+def _pays(product: Operation) -> bool:
+    dims, given = product.outputs[0].dims, product.inputs[0].dims
+    if not (dims and given):
+        return False
+    flip_q, _ = flags_of(product).values()
+    sizes = [math.inf if size is None else size for size in (*dims[-2:], given[-1 - flip_q])]
+    return sizes[0] >= _FEWEST_QUERIES and math.prod(sizes) >= _LEAST_WORK
+
+
+def _dims(x: Tensor) -> list[int]:
+    assert is_known(x.dims)
+    return list(x.dims)
+
+
+def _keeps_its_matrices(steps: list[Operation]) -> bool:
+    """Whether no step makes more scores, or other matrices of them."""
+    dims, *later, result = [_dims(step.outputs[0]) for step in steps]
+    if _dims(steps[-1].inputs[0]) != dims or result[:-1] != dims[:-1] or not math.prod(result):
+        return False
+    return all(each[-2:] == dims[-2:] and math.prod(each) == math.prod(dims) for each in later)
+
+
+def _with_known_sizes(
+    steps: list[Operation], masks: list[Any], scale: float, settings: dict[str, Any]
+) -> Tensor | None:
+    product, last, mixing = steps[0], steps[-2], steps[-1]
+    if not (cannot_fail(product) and cannot_fail(mixing) and _keeps_its_matrices(steps)):
+        return None
+    *batch, queries, keys = _dims(last.outputs[0])
+    own_batch, result = _dims(product.outputs[0])[:-2], _dims(mixing.outputs[0])
+    views, matrices = [], []
+    for x, is_flipped in _factors(product, mixing):
+        matrix, head = _dims(x)[-2:], cast(Any, x)
+        if own_batch != batch:
+            whole = x if _dims(x)[:-2] == own_batch else ops.BroadcastTo(x, own_batch + matrix)
+            head = reshaped(whole, batch + matrix)
+        view = view_of(head, batch + matrix, scaled=len(views) < 2)
+        views.append(view._replace(strides=_flipped(view.strides, is_flipped)))
+        matrices.append(_flipped(matrix, is_flipped))
+    views += [view_of(mask, [*batch, queries, keys]) for mask in masks]
     heads = ops._Attention(
         [view.source for view in views],
         batch=batch,
-        sizes=[queries, keys, depth, width],
+        sizes=[queries, keys, matrices[0][1], result[-1]],
         views=[number for view in views for number in (view.offset, *view.strides)],
         scales=[views[0].scale, views[1].scale, scale],
-        selects=[mask.selects for mask in masks],
-        fills=[mask.fill for mask in masks],
-        clears_nans=clears_nans,
         perm=range(len(batch) + 2),
+        **settings,
     )
-    return reshaped(heads, result.dims)
+    return reshaped(heads, result)
 
 
-def _clears_nans(select: Operation, tested: SymbolicTensor) -> bool:
-    _, zero, weights = select.inputs
-    return tested is weights and repr(number_of(zero)) == "0.0"
+def _with_open_sizes(
+    steps: list[Operation], masks: list[Any], scale: float, settings: dict[str, Any]
+) -> Tensor | None:
+    factors = _factors(steps[0], steps[-1])
+    tensors = [*[x for x, _ in factors], *[step.outputs[0] for step in steps]]
+    ranks = {x.dims and len(x.dims) for x in tensors}
+    if len(ranks) > 1 or any(step.type in ("BatchMatMul", "Reshape") for step in steps):
+        return None
+    sources, orders, scales = [], [], []
+    for x, is_flipped in factors:
+        source, order, factor = order_of(x, scaled=len(sources) < 2)
+        sources.append(source)
+        orders += _flipped(order, is_flipped)
+        scales.append(factor)
+    return ops._OpenAttention(
+        [*sources, *masks],
+        orders=orders,
+        scales=[*scales[:2], scale],
+        perm=sorted(order),
+        **settings,
+    )
 
 
 @rewrite(
     match(
-        "Transpose", match("_Attention", name="heads", sole=True), capture("perm", constant=True)
+        "Transpose",
+        match("_Attention _OpenAttention", name="heads", sole=True),
+        capture("perm", constant=True),
     ),
     phase="remapping",
 )
@@ -158,4 +207,4 @@ def join_heads_in_attention(heads: Operation, perm: np.ndarray) -> Tensor | None
     if perm.ndim != 1 or [*sorted(perm[:-1]), *perm[-1:]] != list(range(len(before))):
         return None
     after = [before[axis] for axis in perm]
-    return ops._Attention(heads.inputs, **settings_of(heads, "perm"), perm=after)
+    return heads.definition(heads.inputs, **settings_of(heads, "perm"), perm=after)

@@ -1,19 +1,13 @@
-/* _Attention: both products and the softmax between them, for one panel of queries at a time.
+/* Attention: both products and the softmax between them, for one panel of queries at a time.
  *
  * The panel's scores never leave the cache. They are kept transposed, as keys times queries, so
  * the keys are read where they lie and the softmax runs down the lanes. No query's result depends
  * on the others in its panel, and so on the threads.
  */
-#include "loops.h"
+#include "attention.h"
 
-enum { QUERIES, KEYS, VALUES, FIRST_MASK };
-#define MAX_PANEL 64     /* queries */
+#define MAX_PANEL 64      /* queries */
 #define BLOCK_OF_KEYS 256 /* The values are added up this many at a time. */
-
-/* In bytes. The last two strides are those of a matrix. */
-typedef struct view {
-    int64_t offset, strides[WF_MAX_RANK];
-} view;
 
 /* A copy of a matrix with a row for each key. */
 typedef struct panels {
@@ -23,9 +17,9 @@ typedef struct panels {
 
 typedef struct attention_state {
     const loops *loops;
-    int batch_rank;
-    int64_t batch_dims[WF_MAX_RANK], batch, queries, keys, depth, width;
-    view operands[FIRST_MASK + MAX_MASKS], result;
+    heads h;
+    view result;
+    int64_t batch;
     double query_scale, key_scale;
     int64_t panel, panel_count;  /* the queries of a panel, and the panels of a batch's member */
     panels key_copy, value_copy; /* Keys that need no scaling are not copied. */
@@ -50,30 +44,30 @@ typedef struct job {
 } job;
 
 static int64_t row_stride(const attention_state *s, const view *v) {
-    return v->strides[s->batch_rank];
+    return v->strides[s->h.batch_rank];
 }
 
 static int64_t column_stride(const attention_state *s, const view *v) {
-    return v->strides[s->batch_rank + 1];
+    return v->strides[s->h.batch_rank + 1];
 }
 
 static int64_t member_offset(const attention_state *s, const view *v, int64_t member) {
     int64_t offset = v->offset;
-    for (int axis = s->batch_rank - 1; axis >= 0; member /= s->batch_dims[axis--])
-        offset += member % s->batch_dims[axis] * v->strides[axis];
+    for (int axis = s->h.batch_rank - 1; axis >= 0; member /= s->h.batch_dims[axis--])
+        offset += member % s->h.batch_dims[axis] * v->strides[axis];
     return offset;
 }
 
 static const char *matrix_of(const job *all, int operand, int64_t member) {
     const attention_state *s = all->state;
-    return (char *)all->inputs[operand]->data + member_offset(s, &s->operands[operand], member);
+    return (char *)all->inputs[operand]->data + member_offset(s, &s->h.operands[operand], member);
 }
 
 /* Make a panel of an operand that has a row for each query. Returns the end of the panel. */
 static char *pack_by_query(const job *all, int operand, int64_t member, range queries,
                            int64_t depth, char *to) {
     const attention_state *s = all->state;
-    const view *v = &s->operands[operand];
+    const view *v = &s->h.operands[operand];
     const char *from = matrix_of(all, operand, member) + queries.begin * row_stride(s, v);
     s->loops->pack(&(packing){.from = from, .to = to, .depth = depth,
                               .columns = queries.end - queries.begin,
@@ -86,15 +80,16 @@ static char *pack_by_query(const job *all, int operand, int64_t member, range qu
 static const char *pack_by_key(const job *all, int operand, int64_t member, const char **source,
                                char *to) {
     const attention_state *s = all->state;
-    const view *v = &s->operands[operand];
+    const view *v = &s->h.operands[operand];
     const panels *copy = operand == KEYS ? &s->key_copy : &s->value_copy;
     const char *from = matrix_of(all, operand, member);
     if (!copy->bytes) return from;
     if (from == *source) return to;
     *source = from;
-    s->loops->pack(&(packing){.from = from, .to = to, .depth = s->keys, .columns = copy->columns,
-                              .from_step = row_stride(s, v), .from_column = column_stride(s, v),
-                              .to_panel = s->keys * copy->step, .vectors = copy->vectors});
+    s->loops->pack(&(packing){.from = from, .to = to, .depth = s->h.keys,
+                              .columns = copy->columns, .from_step = row_stride(s, v),
+                              .from_column = column_stride(s, v),
+                              .to_panel = s->h.keys * copy->step, .vectors = copy->vectors});
     if (operand == KEYS) s->loops->rescale(to, copy->bytes, s->key_scale);
     return to;
 }
@@ -106,20 +101,20 @@ static void weigh_keys(const job *all, int64_t member, range queries, const char
     scores softmax = s->softmax;
     softmax.at = memory;
     softmax.vectors = divide_up(queries.end - queries.begin, s->loops->lanes);
-    char *packed = memory + s->keys * softmax.step;
+    char *packed = memory + s->h.keys * softmax.step;
     if (s->query_scale != 1 && softmax.vectors < s->softmax.vectors)
-        memset(packed, 0, s->depth * softmax.step); /* Stale lanes could be subnormal, and slow. */
-    char *spare = pack_by_query(all, QUERIES, member, queries, s->depth, packed);
+        memset(packed, 0, s->h.depth * softmax.step); /* Stale lanes may be slow subnormals. */
+    char *spare = pack_by_query(all, QUERIES, member, queries, s->h.depth, packed);
     if (s->query_scale != 1) s->loops->rescale(packed, spare - packed, s->query_scale);
-    s->loops->tiles(&(block){.at = {keys, packed, NULL, memory}, .rows = s->keys,
-                             .columns = softmax.vectors * s->loops->lanes, .depth = s->depth,
+    s->loops->tiles(&(block){.at = {keys, packed, NULL, memory}, .rows = s->h.keys,
+                             .columns = softmax.vectors * s->loops->lanes, .depth = s->h.depth,
                              .a_rows = s->key_rows, .a_depths = s->key_depths,
                              .c_rows = s->score_rows, .b_step = softmax.step,
                              .vectors = softmax.vectors});
     for (int m = 0; m < softmax.mask_count; m++) {
         bool is_panel = softmax.masks[m].is_panel;
         softmax.masks[m].at = is_panel ? spare : matrix_of(all, FIRST_MASK + m, member);
-        if (is_panel) spare = pack_by_query(all, FIRST_MASK + m, member, queries, s->keys, spare);
+        if (is_panel) spare = pack_by_query(all, FIRST_MASK + m, member, queries, s->h.keys, spare);
     }
     s->loops->normalize(&softmax);
 }
@@ -129,16 +124,16 @@ static void mix_values(const job *all, int64_t member, range queries, const char
     const attention_state *s = all->state;
     int64_t a_rows[MAX_PANEL + MAX_TILE_ROWS], c_rows[MAX_PANEL + MAX_TILE_ROWS];
     block piece = {.at = {.a = weights, .c = all->result + member_offset(s, &s->result, member)},
-                   .rows = queries.end - queries.begin, .columns = s->width, .a_rows = a_rows,
+                   .rows = queries.end - queries.begin, .columns = s->h.width, .a_rows = a_rows,
                    .c_rows = c_rows, .addend_mask = -1, .b_step = s->value_copy.step,
-                   .b_panel = s->keys * s->value_copy.step, .vectors = s->value_copy.vectors};
+                   .b_panel = s->h.keys * s->value_copy.step, .vectors = s->value_copy.vectors};
     for (int64_t i = 0; i < piece.rows + MAX_TILE_ROWS; i++) {
         int64_t row = smaller(i, piece.rows - 1);
         a_rows[i] = row * s->loops->item;
         c_rows[i] = (queries.begin + row) * row_stride(s, &s->result);
     }
-    for (int64_t key = 0; key < s->keys; key += BLOCK_OF_KEYS) {
-        piece.depth = smaller(BLOCK_OF_KEYS, s->keys - key);
+    for (int64_t key = 0; key < s->h.keys; key += BLOCK_OF_KEYS) {
+        piece.depth = smaller(BLOCK_OF_KEYS, s->h.keys - key);
         piece.a_depths = s->score_rows + key;
         piece.at.b = values + key * piece.b_step;
         s->loops->tiles(&piece);
@@ -154,7 +149,7 @@ static void run_panels(void *argument, int64_t begin, int64_t end, int worker) {
     char *weights = key_copy + round_up(s->key_copy.bytes, 64);
     for (int64_t index = begin; index < end; index++) {
         int64_t member = index / s->panel_count, first = index % s->panel_count * s->panel;
-        range queries = {first, smaller(first + s->panel, s->queries)};
+        range queries = {first, smaller(first + s->panel, s->h.queries)};
         const char *keys = pack_by_key(all, KEYS, member, &bench->keys_source, key_copy);
         weigh_keys(all, member, queries, keys, weights);
         const char *values = pack_by_key(all, VALUES, member, &bench->values_source, bench->memory);
@@ -173,59 +168,55 @@ static int run_attention(wf_context *c) {
     return WF_OK;
 }
 
-/* ---- Preparing. The op's `configure` has checked the attributes against each other. ---- */
-
-static int read_views(wf_context *c, attention_state *s) {
-    const int64_t *given = wf_attr(c, "views")->ints, *counts = wf_attr(c, "counts")->ints;
-    for (int operand = 0; operand < c->input_count; operand++) {
-        WF_REQUIRE(c, c->inputs[operand]->count >= counts[operand],
-                   "Operand %d, of shape %s, is too small for its view.", operand,
-                   WF_SHAPE(c->inputs[operand]));
-        view *v = &s->operands[operand];
-        v->offset = *given++ * s->loops->item;
-        for (int axis = 0; axis < s->batch_rank + 2; axis++)
-            v->strides[axis] = *given++ * s->loops->item;
-    }
+static int run_without_keys(wf_context *c) {
+    memset(c->outputs[0]->data, 0, wf_bytes(c->outputs[0]));
     return WF_OK;
 }
 
+/* ---- Planning ---- */
+
 static int lay_out_result(wf_context *c, attention_state *s) {
-    const int64_t *perm = wf_attr(c, "perm")->ints, *dims = wf_attr(c, "result")->ints;
-    WF_TRY(wf_resize(c, 0, s->batch_rank + 2, dims));
-    int64_t stride = s->loops->item;
-    for (int axis = s->batch_rank + 1; axis >= 0; stride *= dims[axis--])
+    const int64_t *perm = wf_attr(c, "perm")->ints;
+    const int rank = s->h.batch_rank + 2;
+    int64_t dims[WF_MAX_RANK], stride = s->loops->item;
+    for (int axis = rank - 1; axis >= 0; stride *= dims[axis--]) {
+        int from_end = rank - perm[axis];
+        dims[axis] = from_end == 1   ? s->h.width
+                     : from_end == 2 ? s->h.queries
+                                     : s->h.batch_dims[perm[axis]];
         s->result.strides[perm[axis]] = stride;
-    return WF_OK;
+    }
+    return wf_resize(c, 0, rank, dims);
 }
 
 static panels panels_for(const attention_state *s, int64_t columns, int most_vectors) {
     int vectors = smaller(most_vectors, divide_up(columns, s->loops->lanes));
     int64_t step = vectors * s->loops->lanes * s->loops->item;
-    return (panels){columns, step, s->keys * round_up(columns * s->loops->item, step), vectors};
+    return (panels){columns, step, s->h.keys * round_up(columns * s->loops->item, step), vectors};
 }
 
 static void plan_panels(wf_context *c, attention_state *s) {
     const int64_t lanes = s->loops->lanes;
-    s->panel_count = divide_up(s->queries, s->loops->widest * lanes);
-    s->panel = round_up(divide_up(s->queries, s->panel_count), lanes);
-    s->softmax = (scores){.keys = s->keys, .step = s->panel * s->loops->item,
+    s->panel_count = divide_up(s->h.queries, s->loops->widest * lanes);
+    s->panel = round_up(divide_up(s->h.queries, s->panel_count), lanes);
+    s->softmax = (scores){.keys = s->h.keys, .step = s->panel * s->loops->item,
                           .vectors = s->panel / lanes, .scale = wf_attr(c, "scales")->floats[2],
                           .clears_nans = wf_attr_int(c, "clears_nans"),
                           .mask_count = c->input_count - FIRST_MASK};
-    int64_t rows = s->keys + s->depth;
+    int64_t rows = s->h.keys + s->h.depth;
     for (int m = 0; m < s->softmax.mask_count; m++) {
-        const view *v = &s->operands[FIRST_MASK + m];
+        const view *v = &s->h.operands[FIRST_MASK + m];
         bool is_panel = row_stride(s, v) != 0;
         s->softmax.masks[m] = (struct score_mask){
             .step = is_panel ? s->softmax.step : column_stride(s, v), .is_panel = is_panel,
             .selects = wf_attr(c, "selects")->ints[m], .fill = wf_attr(c, "fills")->floats[m]};
-        rows += is_panel * s->keys;
+        rows += is_panel * s->h.keys;
     }
-    s->value_copy = panels_for(s, s->width, s->loops->widest);
-    if (s->key_scale != 1) s->key_copy = panels_for(s, s->depth, INT32_MAX);
+    s->value_copy = panels_for(s, s->h.width, s->loops->widest);
+    if (s->key_scale != 1 && s->h.depth) s->key_copy = panels_for(s, s->h.depth, INT32_MAX);
     s->worker_bytes = sizeof(workbench) + round_up(s->value_copy.bytes, 64) +
                       round_up(s->key_copy.bytes, 64) + round_up(rows * s->softmax.step, 64);
-    s->panel_nanoseconds = 0.2 * s->softmax.vectors * s->keys * (s->depth + s->width + 24);
+    s->panel_nanoseconds = 0.2 * s->softmax.vectors * s->h.keys * (s->h.depth + s->h.width + 24);
 }
 
 /* The offsets of `count` rows, as a block lists them. */
@@ -236,29 +227,25 @@ static const int64_t *list_multiples(wf_context *c, int64_t count, int64_t strid
     return table;
 }
 
-static int prepare_attention(wf_context *c) {
+int plan_attention(wf_context *c, const heads *h) {
     attention_state *s = wf_allocate_state(c, sizeof *s);
     if (!s) return WF_RESOURCE_EXHAUSTED;
-    const wf_attribute *batch = wf_attr(c, "batch");
-    const int64_t *sizes = wf_attr(c, "sizes")->ints;
     const double *scales = wf_attr(c, "scales")->floats;
-    *s = (attention_state){.loops = pick_loops(c), .batch_rank = batch->count, .batch = 1,
-                           .queries = sizes[0], .keys = sizes[1], .depth = sizes[2],
-                           .width = sizes[3], .query_scale = scales[0], .key_scale = scales[1]};
-    WF_TRY(read_views(c, s));
+    *s = (attention_state){pick_loops(c), *h, .batch = 1, .query_scale = scales[0],
+                           .key_scale = scales[1]};
     WF_TRY(lay_out_result(c, s));
-    for (int axis = 0; axis < s->batch_rank; axis++)
-        s->batch *= s->batch_dims[axis] = batch->ints[axis];
+    bool is_empty = !c->outputs[0]->count;
+    wf_choose(c, is_empty ? NULL : h->keys ? run_attention : run_without_keys);
+    if (is_empty || !h->keys) return WF_OK;
+    for (int axis = 0; axis < h->batch_rank; axis++) s->batch *= h->batch_dims[axis];
     plan_panels(c, s);
-    const view *keys = &s->operands[KEYS];
+    const view *keys = &s->h.operands[KEYS];
     bool is_copied = s->key_copy.bytes;
-    s->key_rows = list_multiples(c, s->keys, is_copied ? s->key_copy.step : row_stride(s, keys));
+    s->key_rows = list_multiples(c, s->h.keys, is_copied ? s->key_copy.step : row_stride(s, keys));
     s->key_depths =
-        list_multiples(c, s->depth, is_copied ? s->loops->item : column_stride(s, keys));
-    s->score_rows = list_multiples(c, s->keys, s->softmax.step);
+        list_multiples(c, s->h.depth, is_copied ? s->loops->item : column_stride(s, keys));
+    s->score_rows = list_multiples(c, s->h.keys, s->softmax.step);
     if (!s->key_rows || !s->key_depths || !s->score_rows) return WF_RESOURCE_EXHAUSTED;
     wf_set_cost(c, s->batch * s->panel_count * s->panel_nanoseconds);
     return WF_OK;
 }
-
-const wf_kernel attention = WF_KERNEL(prepare_attention, run_attention);
