@@ -31,11 +31,13 @@ constexpr int RUN = 256, WAYS = 8;
 // A block of RUN threads makes and sorts so many entries.
 template <typename Index, int DEPTH, typename... Faults>
 WF_DEVICE void sort_runs(uint64_t *sorted, int64_t count, int64_t bits, int64_t rows,
-                         const Index *indices, Ints<DEPTH> dims, Faults... faults) {
+                         const Index *indices, Ints<DEPTH> dims, bool drops_negative,
+                         Faults... faults) {
     __shared__ uint64_t run[RUN];
     const int64_t first = (int64_t)blockIdx.x * RUN, i = first + threadIdx.x;
     if (i < count) {
-        const int64_t row = slice_at(indices + i * DEPTH, dims, faults...);
+        const bool is_dropped = drops_negative && indices[i * DEPTH] < 0;
+        const int64_t row = is_dropped ? -1 : slice_at(indices + i * DEPTH, dims, faults...);
         run[threadIdx.x] = (uint64_t)(row < 0 ? rows : row) << bits | i;
     }
     __syncthreads();

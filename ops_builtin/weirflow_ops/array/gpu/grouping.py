@@ -22,15 +22,18 @@ class Groups:
     """`count` updates, in the order of the rows that they go to.
 
     `indices` has, for each, its coordinates into `dims`. An update with one out of range is
-    dropped and reported to the fault, if one is given. Only `last_row` and `starts` wait.
+    dropped and reported to the fault, if one is given; with `drops_negative`, only if it is too
+    large. Nothing here waits, but `last_row` and `starts`.
     """
 
-    def __init__(self, indices: Array, count: int, dims: Shape, *faults: object) -> None:
+    def __init__(
+        self, indices: Array, count: int, dims: Shape, *faults: object, drops_negative: bool = False
+    ) -> None:
         self.count, self._bits, self._rows = count, (count - 1).bit_length(), math.prod(dims)
         if self._rows << self._bits >> 64:
             raise MemoryError(f"A GPU cannot sort {count} updates into {self._rows} rows.")
         entries, length = cuda.empty((count,), "uint64"), _RUN
-        arguments = count, self._bits, self._rows, indices, dims, *faults
+        arguments = count, self._bits, self._rows, indices, dims, drops_negative, *faults
         _KERNELS.launch("sort_runs", (-(-count // _RUN),), entries, *arguments, block=_RUN)
         spare = cuda.empty((count,), "uint64") if count > _RUN else entries
         while length < count:
