@@ -7,6 +7,7 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import weirflow as wf
+from weirflow.extend import ops
 
 LOGITS = np.random.default_rng(0).normal(size=(2, 3, 4))
 
@@ -22,6 +23,15 @@ def test_every_length_and_number_of_rows(dtype, length):
     assert_allclose(result, scipy.special.softmax(x.astype(np.longdouble), -1), rtol=2 * error)
     assert_allclose(wf.nn.log_softmax(x), logs, rtol=error, atol=2 * error)
     assert_array_equal(wf.nn.softmax(x[3:4]), result[3:4])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 17, 128, 147])
+def test_down_columns(dtype, columns):
+    x = np.random.default_rng(0).normal(0, 9, (2, 5, columns)).astype(dtype)
+    powers = np.exp(x.astype(float))
+    wanted = powers / powers.sum(1, keepdims=True)
+    np.testing.assert_allclose(ops._SoftmaxAlong(x, axis=1), wanted, 60 * np.finfo(dtype).eps)
 
 
 def test_a_very_long_row_does_not_drift():
