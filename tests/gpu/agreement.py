@@ -38,11 +38,12 @@ def on_gpu(name, *inputs, **attrs):
     return [y.numpy() for y in results]
 
 
-def agrees(name, *inputs, tolerance=0, **attrs):
+def agrees(name, *inputs, tolerance=0, margin=1e-8, **attrs):
+    """Exactly, or within a relative `tolerance` and an absolute `margin`."""
     expected = _results("/cpu:0", name, inputs, attrs)
     for found, y in zip(on_gpu(name, *inputs, **attrs), expected, strict=True):
         if tolerance:
-            np.testing.assert_allclose(found, y.numpy(), tolerance, tolerance / 1000, strict=True)
+            np.testing.assert_allclose(found, y.numpy(), tolerance, margin, strict=True)
         else:
             np.testing.assert_array_equal(found, y.numpy(), strict=True)
 

@@ -1,4 +1,4 @@
-"""Softmax and pooling on a GPU, at sizes that reach each way of sharing them."""
+"""Softmax and pooling on a GPU, at sizes that reach each of their paths."""
 
 import numpy as np
 import pytest
@@ -14,8 +14,14 @@ def test_softmax(shape):
     x[0, :-1], x[1], x[2, -1], x[3, 1], x[4] = -np.inf, -np.inf, np.nan, np.inf, x[4] + 1000
     labels[-1] = shape[1] - 1
     agrees("Softmax", x, tolerance=1e-5)
-    agrees("LogSoftmax", x, tolerance=1e-3)
-    agrees("SparseSoftmaxCrossEntropyWithLogits", x, labels, tolerance=1e-3)
+    agrees("LogSoftmax", x, tolerance=1e-5, margin=1e-6)
+    agrees("SparseSoftmaxCrossEntropyWithLogits", x, labels, tolerance=1e-5, margin=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 37), (2, 600, 17)], ids=str)
+def test_softmax_of_columns(shape):
+    x = sprinkled(whole_numbers(shape), np.nan, -np.inf)
+    agrees("_SoftmaxAlong", x, axis=1, tolerance=1e-5)
 
 
 @pytest.mark.parametrize(("classes", "label"), [(5, 5), (5, -1), (0, 0), (17000, 2**31 - 1)])

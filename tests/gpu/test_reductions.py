@@ -1,4 +1,4 @@
-"""Reductions, scans, sorting and segments on a GPU, at sizes that reach each way of sharing them."""
+"""Reductions, scans, sorting and segments on a GPU, at sizes that reach each of their paths."""
 
 import itertools
 

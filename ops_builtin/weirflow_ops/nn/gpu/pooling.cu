@@ -1,5 +1,5 @@
-// Pooling over the middle axes of [outer, depth, height, width, inner]. A thread writes one element,
-// so a gradient gathers from the windows that cover it. The index type I is 32 bits where it can be.
+// Pooling over the middle axes of [outer, depth, height, width, inner]. A thread writes one
+// element, so a gradient gathers from the windows over it. I is the type of an index.
 
 #include "../../reductions/gpu/combiners.cuh"
 
@@ -25,7 +25,7 @@ struct Axis {
     }
 };
 
-// The elements of the input that an output's window holds, or else the outputs that an input reaches.
+// The inputs that an output's window holds, or else the outputs that an input reaches.
 template <typename I>
 struct Box {
     Axis<I> axes[3];
@@ -41,7 +41,8 @@ struct Box {
             axes[a] = {(I)layout[at], (I)layout[at + 1], (I)layout[at + 2], (I)layout[at + 3],
                        (I)layout[at + 4]};
             sizes[a] = is_window ? axes[a].size : axes[a].count;
-            spans[a] = is_window ? axes[a].inside(take(axes[a].count)) : axes[a].over(take(axes[a].size));
+            const I position = take(is_window ? axes[a].count : axes[a].size);
+            spans[a] = is_window ? axes[a].inside(position) : axes[a].over(position);
         }
     }
 
@@ -130,7 +131,8 @@ WF_DEVICE void average_gradient(T *dx, const T *dy, Ints<16> layout, I count) {
         const Box<I> box(layout, (I)i, false);
         T total = 0;
         box.each([&](I output, I d, I h, I w) {
-            const I size = volume(box.axes[0].inside(d), box.axes[1].inside(h), box.axes[2].inside(w));
+            const Axis<I> *axes = box.axes;
+            const I size = volume(axes[0].inside(d), axes[1].inside(h), axes[2].inside(w));
             total += dy[output] / (T)size;
         });
         dx[i] = total;

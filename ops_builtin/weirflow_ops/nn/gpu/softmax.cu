@@ -16,9 +16,8 @@ struct Exponentials {
 
 template <typename T>
 WF_DEVICE Exponentials<T> of_part(const Lane &lane, const T *x) {
-    const T *row = x + lane.outer * lane.length;
     return lane.fold<Exponentials<T>>(lane.begin, lane.end,
-                                      [&](int64_t i) { return Exponentials<T>::of(row[i]); });
+                                      [&](int64_t i) { return Exponentials<T>::of(x[lane.index(i)]); });
 }
 
 template <typename T>
@@ -28,29 +27,29 @@ WF_DEVICE void sum_parts(T *parts, const T *x, Ints<7> teams) {
     if (lane.leads()) parts[2 * lane.slot] = total.top, parts[2 * lane.slot + 1] = total.sum;
 }
 
-// `parts` is from `sum_parts`, and is read only if the rows have several.
+// `parts` is from `sum_parts`, and is read only if the lines have several.
 template <typename T>
-WF_DEVICE Exponentials<T> of_row(const Lane &lane, const T *x, const T *parts) {
+WF_DEVICE Exponentials<T> of_line(const Lane &lane, const T *x, const T *parts) {
     if (lane.parts == 1) return of_part(lane, x);
-    const T *row = parts + 2 * lane.outer * lane.parts;
     return lane.fold<Exponentials<T>>(0, lane.has_line ? lane.parts : 0, [&](int64_t i) {
-        return Exponentials<T>{row[2 * i], row[2 * i + 1]};
+        const T *part = parts + 2 * lane.index(i, lane.parts);
+        return Exponentials<T>{part[0], part[1]};
     });
 }
 
-// y = result(x, position) over the lane's share of its row.
+// y = result(x, position) over the lane's share of its line.
 template <typename T, typename Result>
-WF_DEVICE void write_part(const Lane &lane, T *__restrict__ y, const T *__restrict__ x, Result result) {
-    const int64_t row = lane.outer * lane.length;
+WF_DEVICE void write_part(const Lane &lane, T *__restrict__ y, const T *__restrict__ x,
+                          Result result) {
 #pragma unroll 4
     for (int64_t i = lane.begin + lane.number; i < lane.end; i += lane.lanes)
-        y[row + i] = result(x[row + i], i);
+        y[lane.index(i)] = result(x[lane.index(i)], i);
 }
 
 template <typename T>
 WF_DEVICE void softmax(T *y, const T *x, const T *parts, Ints<7> teams, bool is_log) {
     const Lane lane(teams);
-    const Exponentials<T> total = of_row(lane, x, parts);
+    const Exponentials<T> total = of_line(lane, x, parts);
     const T scale = is_log ? log(total.sum) : 1 / total.sum;
     write_part(lane, y, x, [&](T logit, int64_t) {
         return is_log ? logit - total.top - scale : exp(logit - total.top) * scale;
@@ -61,7 +60,7 @@ template <typename T, typename Label>
 WF_DEVICE void cross_entropy(T *loss, T *backprop, const T *x, const Label *labels, const T *parts,
                              Ints<7> teams, Fault fault) {
     const Lane lane(teams);
-    const Exponentials<T> total = of_row(lane, x, parts);
+    const Exponentials<T> total = of_line(lane, x, parts);
     if (!lane.has_line) return;
     const int64_t label = labels[lane.outer];
     if (lane.leads() && lane.part == 0) {

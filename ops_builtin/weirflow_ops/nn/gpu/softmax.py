@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 import functools
-import math
 from pathlib import Path
 from typing import Any
 
 from weirflow.extend import cuda
 from weirflow_ops.nn.losses import sparse_cross_entropy_op
-from weirflow_ops.nn.softmax import log_softmax_op, softmax_op
-from weirflow_ops.reductions.gpu.teams import Teams, teams_for
+from weirflow_ops.nn.softmax import log_softmax_op, softmax_along_op, softmax_op
+from weirflow_ops.reductions.gpu.teams import Teams, around, teams_for
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 
 
-def _shared_out(logits: Any) -> tuple[Any, Teams]:
-    """The sums of the rows' parts, or a stand-in if the rows are not cut, and the teams."""
-    teams = teams_for(math.prod(logits.shape[:-1]), logits.shape[-1], 1)
+def _shared_out(logits: Any, axis: int = -1) -> tuple[Any, Teams]:
+    """The sums of the lines' parts, or a stand-in if the lines are not cut, and the teams."""
+    teams = teams_for(*around(logits.shape, axis))
     if teams.parts == 1:
         return logits, teams
-    parts = cuda.empty((teams.outer, teams.parts, 2), logits.dtype)
+    parts = cuda.empty((teams.outer, teams.parts, teams.inner, 2), logits.dtype)
     _KERNELS.launch("sum_parts", teams.grid, parts, logits, teams)
     return parts, teams
 
 
-def _softmax(is_log: bool, logits: Any) -> Any:
-    y, (parts, teams) = cuda.output(), _shared_out(logits)
+def _softmax(is_log: bool, logits: Any, *, axis: int = -1) -> Any:
+    y, (parts, teams) = cuda.output(), _shared_out(logits, axis)
     _KERNELS.launch("softmax", teams.grid, y, logits, parts, teams, is_log)
     return y
 
 
-for _op, _is_log in ((softmax_op, False), (log_softmax_op, True)):
+for _op, _is_log in ((softmax_op, False), (softmax_along_op, False), (log_softmax_op, True)):
     _op.kernel(device="GPU", widen=True, capturable=True)(functools.partial(_softmax, _is_log))
 
 

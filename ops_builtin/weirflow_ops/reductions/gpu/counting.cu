@@ -28,14 +28,15 @@ WF_DEVICE void tally(uint64_t *counts, Ints<2> shape, bool is_binary, const V *v
 // For each element: the position of the first equal to it, whether it is that one, and how many
 // there are. `keys` and `order` are from sorting x. A NaN equals nothing.
 template <typename Y, typename T, typename K, typename P>
-WF_DEVICE void find_equals(Y *firsts, Y *marks, Y *counts, const T *x, const K *keys, const P *order,
-                           int64_t size) {
+WF_DEVICE void find_equals(Y *firsts, Y *marks, Y *counts, const T *x, const K *keys,
+                           const P *order, int64_t size) {
     WF_EACH(i, size) {
         const int64_t position = order[i];
         const bool is_nan = x[position] != x[position];
         const int64_t begin = is_nan ? i : rank_among(keys, i, keys[i], false);
         firsts[position] = (Y)order[begin], marks[position] = begin == i;
-        if (begin == i) counts[position] = is_nan ? 1 : (Y)rank_among(keys + i, size - i, keys[i], true);
+        if (begin == i)
+            counts[position] = is_nan ? 1 : (Y)rank_among(keys + i, size - i, keys[i], true);
     }
 }
 

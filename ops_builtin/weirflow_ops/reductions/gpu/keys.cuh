@@ -28,5 +28,7 @@ WF_DEVICE int64_t count_leading(int64_t length, Test passes) {
 // How many sorted keys come before `key`. Equal ones count if `with_equals`.
 template <typename K>
 WF_DEVICE int64_t rank_among(const K *keys, int64_t length, K key, bool with_equals) {
-    return count_leading(length, [&](int64_t i) { return with_equals ? keys[i] <= key : keys[i] < key; });
+    return count_leading(length, [&](int64_t i) {
+        return with_equals ? keys[i] <= key : keys[i] < key;
+    });
 }

@@ -23,7 +23,8 @@ struct First {
     static constexpr int64_t NOWHERE = 0x7fffffffffffffff;
     static WF_DEVICE Candidate<T> neutral() { return {Extreme::neutral(), NOWHERE}; }
     static WF_DEVICE Candidate<T> combine(Candidate<T> a, Candidate<T> b) {
-        const bool wins = a.value == b.value ? b.position < a.position : Extreme::beats(b.value, a.value);
+        const bool wins =
+            a.value == b.value ? b.position < a.position : Extreme::beats(b.value, a.value);
         return {wins ? b.value : a.value, wins ? b.position : a.position};
     }
 };

@@ -22,7 +22,8 @@ WF_DEVICE T scan_lanes(const Lane &lane, T value, T &before) {
 
 // `carries` is the inclusive scan of the parts' totals, and is read only if there are several.
 template <template <typename> class Combiner, typename T>
-WF_DEVICE void scan(T *y, const T *x, const T *carries, Ints<7> teams, bool exclusive, bool reverse) {
+WF_DEVICE void scan(T *y, const T *x, const T *carries, Ints<7> teams, bool exclusive,
+                    bool reverse) {
     using How = Combiner<T>;
     const Lane lane(teams);
     const int64_t previous = lane.part + (reverse ? 1 : -1), count = lane.end - lane.begin;

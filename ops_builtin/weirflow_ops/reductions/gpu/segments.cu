@@ -7,8 +7,8 @@ WF_DEVICE void start_from(T *y, int64_t size, T value) {
 
 // Gives the segments that have no rows the value `blank`, and makes sums into means if asked.
 template <typename T, typename Id>
-WF_DEVICE void finish_sorted(T *y, int64_t size, int64_t width, const Id *ids, int64_t rows, T blank,
-                             bool is_mean) {
+WF_DEVICE void finish_sorted(T *y, int64_t size, int64_t width, const Id *ids, int64_t rows,
+                             T blank, bool is_mean) {
     WF_EACH(i, size) {
         const Id id = (Id)(i / width);
         const int64_t count = rank_among(ids, rows, id, true) - rank_among(ids, rows, id, false);

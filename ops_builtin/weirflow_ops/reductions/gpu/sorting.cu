@@ -20,7 +20,8 @@ WF_DEVICE void first_runs(K *keys, P *positions, const T *x, int64_t size, Ints<
     WF_EACH(i, size) {
         const int64_t row = i / runs.length, position = i - row * runs.length;
         const int64_t run = position / runs.span;
-        const int mine = position - run * runs.span, count = min(runs.span, runs.length - run * runs.span);
+        const int mine = position - run * runs.span;
+        const int count = min(runs.span, runs.length - run * runs.span);
         const T *rivals = x + i - mine;
         const K key = key_of(x[i]) ^ flip;
         int rank = 0;
@@ -45,9 +46,10 @@ WF_DEVICE void merge(K *merged_keys, P *merged_positions, const K *keys, const P
         if (rank >= runs.size(run)) continue;
         const K key = keys[i];
         const int64_t end = min(group * ways + ways, runs.count);
-        for (int64_t other = group * ways; other < end && rank < merged.kept; other++)
-            if (other != run)
-                rank += rank_among(keys + runs.start(row, other), runs.size(other), key, other < run);
+        for (int64_t other = group * ways; other < end && rank < merged.kept; other++) {
+            const K *rivals = keys + runs.start(row, other);
+            if (other != run) rank += rank_among(rivals, runs.size(other), key, other < run);
+        }
         const int64_t at = merged.start(row, group) + rank;
         if (rank < merged.kept) merged_keys[at] = key, merged_positions[at] = positions[i];
     }

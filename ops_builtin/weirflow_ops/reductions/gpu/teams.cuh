@@ -33,7 +33,8 @@ struct Lane {
         const int column_bits = teams[5], lane_bits = teams[6];
         columns = 1 << column_bits, lanes = 1 << lane_bits;
         const int64_t tiles = (step + columns - 1) >> column_bits;
-        const int64_t team = ((int64_t)blockIdx.x * BLOCK + threadIdx.x) >> (column_bits + lane_bits);
+        const int64_t thread = (int64_t)blockIdx.x * BLOCK + threadIdx.x;
+        const int64_t team = thread >> (column_bits + lane_bits);
         const int64_t row = tiles > 1 ? team / tiles : team;
         number = (threadIdx.x >> column_bits) & (lanes - 1);
         column = (team - row * tiles) * columns + (threadIdx.x & (columns - 1));
