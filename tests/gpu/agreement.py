@@ -48,7 +48,7 @@ def agrees(name, *inputs, tolerance=0, margin=1e-8, **attrs):
             np.testing.assert_array_equal(found, y.numpy(), strict=True)
 
 
-def is_refused(message, name, *inputs, **attrs):
+def is_refused(message, name, /, *inputs, **attrs):
     for device in ("/cpu:0", "/gpu:0"):
         with pytest.raises(wf.errors.InvalidArgumentError, match=message):
             _results(device, name, inputs, attrs)[0].numpy()
