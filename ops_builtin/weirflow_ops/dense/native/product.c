@@ -215,6 +215,9 @@ int plan_product(wf_context *c, product *p, const char *invariant_b) {
         WF_TRY(pack_ahead(c, p, invariant_b));
         columns = 0;
     }
+    /* For one block of rows, each panel of a transposed b is best used as soon as it is packed. */
+    if (!p->packed_b && p->b_column != item && p->rows <= BLOCK_ROWS)
+        columns = p->block_columns = panel_columns(p);
     p->worker_bytes = round_up((columns + p->copies_a * BLOCK_ROWS) * p->block_depth * item, 64);
     return WF_OK;
 }
