@@ -106,6 +106,7 @@ ROUTINES = {
     "cupy.cuda.device": {"get_cusolver_handle": lambda: _CUSOLVER},
     "cupy.cuda.cublas": {"gemmStridedBatchedEx": gemmStridedBatchedEx},
     "cupy.cuda.cusolver": {},
+    "cupyx.cusolver": {"check_availability": lambda name: name == "geev"},
 }
 for _letter in "sdcz":
     for _library, _routines in _typed(_letter).items():

@@ -14,6 +14,7 @@ void *memcpy(void *, const void *, __SIZE_TYPE__);
     F(cosh) F(tanh) F(asinh) F(acosh) F(atanh) F(erf) F(erfc) F(lgamma) F(tgamma)
 #define EACH_2(F) F(pow) F(atan2) F(fmod) F(nextafter) F(hypot) F(copysign) F(fmin) F(fmax)
 EACH_1(REAL_1) EACH_2(REAL_2)
+double frexp(double, int *), ldexp(double, int);
 double fma(double, double, double);
 float fmaf(float, float, float);
 }

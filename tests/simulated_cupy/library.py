@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 
+from simulated_cupy import spectra
 from simulated_cupy.algebra import ROUTINES
 from simulated_cupy.arrays import deferred
 
@@ -16,6 +17,10 @@ except ImportError:
 
 # For each module: where NumPy or SciPy has them, whether they can be captured, and their names.
 FUNCTIONS = [
+    ("cupy.fft", np.fft, False, "fftn ifftn rfftn"),
+    ("cupy.fft", spectra, False, "irfftn"),
+    ("cupy.linalg", np.linalg, False, "qr eigvalsh"),
+    ("cupy.linalg", spectra, False, "svd eigh eig eigvals"),
     ("cupy", np, True, "exp"),
 ]
 

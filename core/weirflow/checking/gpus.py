@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from weirflow.ir.tensor import Tensor
 
 if TYPE_CHECKING:
     from weirflow.devices.cuda.steps import Step
+
+_WITH_FREE_PHASES = ("Svd", "SelfAdjointEigV2", "Eig")
 
 
 def check_gpu(trial: Trial) -> None:
@@ -33,7 +36,19 @@ def check_gpu(trial: Trial) -> None:
     if trial.sample.fails:
         require(is_refused(lambda: run(trial)), "the GPU accepted a sample that must fail")
     else:
-        trial.compare(run(trial), trial.outputs, "the GPU against the CPU")
+        found = run(trial)
+        trial.compare(found, _expected(trial, found), "the GPU against the CPU")
+
+
+def _expected(trial: Trial, found: Sequence[Any]) -> list[Any]:
+    """The CPU's outputs, with the GPU's choice of sign or phase for each vector that has one."""
+    expected: list[Any] = list(trial.outputs)
+    for index in range(1, len(expected)) if trial.op.name in _WITH_FREE_PHASES else ():
+        ours, theirs = array_of(found[index]), array_of(expected[index])
+        if ours.shape == theirs.shape and ours.size:
+            overlaps = (ours * theirs.conj()).sum(-2, keepdims=True)
+            expected[index] = wf.constant(theirs * np.sign(overlaps))
+    return expected
 
 
 def _in_parts(trial: Trial) -> list[Tensor]:

@@ -13,3 +13,12 @@ OPS: dict[str, str] = {
     "tridiagonal": "TridiagonalSolve",
     "vectors": "Cross",
 }
+
+GPU_KERNELS = [
+    "gpu.solvers",
+    "gpu.reflections",
+    "gpu.spectra",
+    "gpu.exponential",
+    "gpu.diagonals",
+    "gpu.vectors",
+]

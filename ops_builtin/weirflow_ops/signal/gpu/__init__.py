@@ -1,0 +1,1 @@
+"""GPU kernels for Fourier transforms."""
