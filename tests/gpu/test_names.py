@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,35 @@ def uses():
     return found
 
 
+# These cannot be imported without NVIDIA's large libraries. Their files have the signatures.
+BINDINGS = {
+    ("cupy", "cuda", "cublas"): "cupy_backends/cuda/libs/cublas.*.so",
+    ("cupy", "cuda", "cusolver"): "cupy_backends/cuda/libs/cusolver.*.so",
+    ("cupyx", "cusolver"): "cupyx/_cusolver.*.so",
+}
+
+
+@functools.cache
+def signatures_in(pattern):
+    (path,) = Path(cupy.__file__).parent.parent.glob(pattern)
+    return dict(re.findall(r"\0(\w+)\(([\w ,=]*)\)", path.read_bytes().decode("latin-1")))
+
+
+def described(pattern, name):
+    def function():
+        """It stands for the real one."""
+
+    names = re.findall(r"(\w+)(?:=\w+)?(?:,|$)", signatures_in(pattern)[name])
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    function.__signature__ = inspect.Signature([inspect.Parameter(each, kind) for each in names])
+    return function
+
+
 def real(names):
+    if names in BINDINGS:
+        return signatures_in(BINDINGS[names])
+    if names[:-1] in BINDINGS:
+        return described(BINDINGS[names[:-1]], names[-1])
     found = importlib.import_module(names[0])
     for count, name in enumerate(names[1:], 2):
         has_it = hasattr(found, name)

@@ -92,8 +92,10 @@ def _(x: Array, compute_v: bool) -> list[Array]:
 
 def _has_general_solver(attrs: Any) -> bool:
     """It came with CUDA 12.6."""
-    from cupyx.cusolver import check_availability
-
+    try:
+        from cupyx.cusolver import check_availability
+    except ImportError:
+        return False
     return bool(check_availability("geev"))
 
 
