@@ -61,10 +61,11 @@ def test_random_geometries(dtype, spatial, is_depthwise):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 2), (1, 8), (2, 2), (3, 4), (4, 4)])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 2), (1, 8), (2, 1), (3, 4), (4, 4)])
 def test_narrow_groups_around_every_tile_edge(dtype, inputs, outputs):
-    for groups in 2, 3, 4, 7, 8, 16, 17, 33, 64, 83:
+    for groups in 2, 3, 4, 7, 8, 16, 17, 18, 33, 64, 83:
         taps, dilations, strides = random.integers(1, 4, (3, 2)).tolist()
+        strides = strides if groups % 2 else [1, 1]
         sizes = (np.array(taps) - 1) * dilations + random.integers(1, [4, 14])
         x = whole(2, *sizes, groups * inputs, dtype=dtype)
         w = whole(*taps, inputs, groups * outputs, dtype=dtype)

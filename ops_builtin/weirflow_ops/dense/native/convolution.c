@@ -54,6 +54,14 @@ static int run_narrow(wf_context *c) {
     return WF_OK;
 }
 
+static int run_narrow_backwards(wf_context *c) {
+    char *filter = wf_scratch(c, wf_bytes(c->inputs[1]));
+    if (!filter) return WF_RESOURCE_EXHAUSTED;
+    turn_filter(c->state, c->inputs[1]->data, filter);
+    run_depthwise(c, c->state, (operands){c->inputs[2]->data, filter, NULL, c->outputs[0]->data});
+    return WF_OK;
+}
+
 static int run_zeros(wf_context *c) {
     if (c->outputs[0]->count) memset(c->outputs[0]->data, 0, wf_bytes(c->outputs[0]));
     return WF_OK;
@@ -189,11 +197,11 @@ static int check_out_backprop(wf_context *c, const window *w) {
 
 /* ---- The convolution, and the gradient of its filter ---- */
 
-static int plan_narrow(wf_context *c, const window *w) {
+static int plan_narrow(wf_context *c, const window *w, wf_function run) {
     depthwise *d = wf_allocate_state(c, sizeof *d);
     if (!d) return WF_RESOURCE_EXHAUSTED;
     *d = (depthwise){*w, pick_loops(c), read_activation(c)};
-    wf_choose(c, run_narrow);
+    wf_choose(c, run);
     return plan_depthwise(c, d);
 }
 
@@ -207,7 +215,7 @@ static int prepare_forward(wf_context *c) {
                WF_SHAPE(c->inputs[2]));
     WF_TRY(wf_resize(c, 0, x->rank, w.output_dims));
     if (is_empty(x->rank, w.output_dims)) return choose_zeros(c);
-    if (suits_depthwise(&w, pick_loops(c))) return plan_narrow(c, &w);
+    if (suits_depthwise(&w, pick_loops(c))) return plan_narrow(c, &w, run_narrow);
     convolution_state *s = new_state(c, 1, 0, 1);
     if (!s) return WF_RESOURCE_EXHAUSTED;
     s->has_bias = has_bias;
@@ -301,6 +309,9 @@ static int prepare_input_gradient(wf_context *c) {
     WF_TRY(wf_resize(c, 0, rank, dims));
     if (is_empty(rank, dims) || !dy->count) return choose_zeros(c);
 
+    window backwards;
+    if (suits_depthwise_backwards(&w, pick_loops(c), &backwards))
+        return plan_narrow(c, &backwards, run_narrow_backwards);
     int64_t phases = 1, columns = w.in_channels / w.groups;
     int64_t group_bytes = w.out_channels / w.groups * item;
     for (int i = 0; i < w.spatial; i++) phases *= phases_along(&w.axes[i]);

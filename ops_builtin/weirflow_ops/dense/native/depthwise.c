@@ -9,6 +9,34 @@ bool suits_depthwise(const window *w, const loops *loops) {
            (inputs == 1 || 4 * outputs <= loops->lanes);
 }
 
+bool suits_depthwise_backwards(const window *w, const loops *loops, window *backwards) {
+    *backwards = *w;
+    backwards->in_channels = w->out_channels, backwards->out_channels = w->in_channels;
+    for (window_axis *axis = backwards->axes; axis < backwards->axes + w->spatial; axis++) {
+        if (axis->stride != 1) return false;
+        *axis = (window_axis){axis->output, axis->filter, axis->input, 1, axis->dilation,
+                              (axis->filter - 1) * axis->dilation - axis->before};
+    }
+    return suits_depthwise(backwards, loops);
+}
+
+void turn_filter(const depthwise *backwards, const char *filter, char *to) {
+    const window *w = &backwards->window;
+    const int64_t item = backwards->loops->item, taps = count_taps(w);
+    const int64_t inputs = w->in_channels / w->groups, outputs = w->out_channels / w->groups;
+    const int64_t row = w->in_channels * item;
+    for (int64_t tap = taps - 1; tap >= 0; tap--) {
+        const char *from = filter + tap * outputs * row;
+        if (outputs == 1) to = (char *)memcpy(to, from, row) + row;
+        for (int64_t i = 0; outputs > 1 && i < inputs; i++)
+            for (int64_t group = 0; group < w->groups; group++)
+                for (int64_t j = 0; j < outputs; j++, to += item) {
+                    const char *element = from + j * row + (group * inputs + i) * item;
+                    item == 4 ? memcpy(to, element, 4) : memcpy(to, element, 8);
+                }
+    }
+}
+
 static double line_nanoseconds(const depthwise *d) {
     const window *w = &d->window;
     double vectors = divide_up(w->out_channels, d->loops->lanes);

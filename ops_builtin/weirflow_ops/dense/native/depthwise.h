@@ -20,6 +20,12 @@ typedef struct depthwise {
 
 bool suits_depthwise(const window *, const loops *);
 
+/* For the gradient of the input: whether that is such a convolution of dy, and then its window. */
+bool suits_depthwise_backwards(const window *, const loops *, window *backwards);
+
+/* The filter of that convolution: turned half round, with each group's channels swapped. */
+void turn_filter(const depthwise *backwards, const char *filter, char *to);
+
 int plan_depthwise(wf_context *, depthwise *);
 
 void run_depthwise(wf_context *, const depthwise *, operands);
