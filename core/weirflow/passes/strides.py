@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def view_of(x: SymbolicTensor, dims: Sequence[int], scaled: bool = False) -> Vie
     chain = _chain_to(x, scaled)
     while True:
         source, *steps = chain
-        whole = np.empty(source.dims, np.uint8)  # type: ignore[arg-type]
+        whole = np.empty(cast(Any, source.dims), np.uint8)
         try:
             part = functools.reduce(_moved, _without_needless_reshapes(steps), whole)
         except (ValueError, IndexError, TypeError):  # It is no view, or it will fail when it runs.

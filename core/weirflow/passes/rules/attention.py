@@ -16,7 +16,7 @@ from weirflow.passes.facts import broadcasts_into, cannot_fail, number_of, scali
 from weirflow.passes.patterns import Match, capture, match, rewrite
 from weirflow.passes.rules.dense import PRODUCTS, flags_of, settings_of
 from weirflow.passes.rules.layout import reshaped
-from weirflow.passes.strides import order_of, view_of
+from weirflow.passes.strides import View, order_of, view_of
 from weirflow.registry.catalog import ops
 
 _SELECTS = "Select SelectV2"
@@ -148,7 +148,8 @@ def _with_known_sizes(
         return None
     *batch, queries, keys = _dims(last.outputs[0])
     own_batch, result = _dims(product.outputs[0])[:-2], _dims(mixing.outputs[0])
-    views, matrices = [], []
+    views: list[View] = []
+    matrices = []
     for x, is_flipped in _factors(product, mixing):
         matrix, head = _dims(x)[-2:], cast(Any, x)
         if own_batch != batch:
@@ -179,8 +180,8 @@ def _with_open_sizes(
     if len(ranks) > 1 or any(step.type in ("BatchMatMul", "Reshape") for step in steps):
         return None
     sources, orders, scales = [], [], []
-    for x, is_flipped in factors:
-        source, order, factor = order_of(x, scaled=len(sources) < 2)
+    for (x, is_flipped), scaled in zip(factors, (True, True, False), strict=True):
+        source, order, factor = order_of(x, scaled)
         sources.append(source)
         orders += _flipped(order, is_flipped)
         scales.append(factor)

@@ -22,7 +22,7 @@ typedef struct attention_state {
     int64_t batch;
     double query_scale, key_scale;
     int64_t panel, panel_count;  /* the queries of a panel, and the panels of a batch's member */
-    panels key_copy, value_copy; /* Keys that need no scaling are not copied. */
+    panels key_copy, value_copy; /* Keys are copied if they are scaled, or read many times. */
     scores softmax;              /* but for the addresses */
     const int64_t *key_rows, *key_depths, *score_rows;
     int64_t worker_bytes;
@@ -90,7 +90,7 @@ static const char *pack_by_key(const job *all, int operand, int64_t member, cons
                               .columns = copy->columns, .from_step = row_stride(s, v),
                               .from_column = column_stride(s, v),
                               .to_panel = s->h.keys * copy->step, .vectors = copy->vectors});
-    if (operand == KEYS) s->loops->rescale(to, copy->bytes, s->key_scale);
+    if (operand == KEYS && s->key_scale != 1) s->loops->rescale(to, copy->bytes, s->key_scale);
     return to;
 }
 
@@ -213,7 +213,8 @@ static void plan_panels(wf_context *c, attention_state *s) {
         rows += is_panel * s->h.keys;
     }
     s->value_copy = panels_for(s, s->h.width, s->loops->widest);
-    if (s->key_scale != 1 && s->h.depth) s->key_copy = panels_for(s, s->h.depth, INT32_MAX);
+    if ((s->key_scale != 1 || s->panel_count > 2) && s->h.depth)
+        s->key_copy = panels_for(s, s->h.depth, INT32_MAX);
     s->worker_bytes = sizeof(workbench) + round_up(s->value_copy.bytes, 64) +
                       round_up(s->key_copy.bytes, 64) + round_up(rows * s->softmax.step, 64);
     s->panel_nanoseconds = 0.2 * s->softmax.vectors * s->h.keys * (s->h.depth + s->h.width + 24);
