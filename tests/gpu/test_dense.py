@@ -1,5 +1,6 @@
 """Products and convolutions on a GPU, at sizes that reach each way of computing them."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -59,6 +60,7 @@ def assert_products(a, b, dtype):
         ((1, 70), (70, 41), "float32"),
         ((1, 17000), (17000, 1), "float32"),
         ((3, 33), (33, 5), "complex64"),
+        ((3, 33), (33, 5), "float16"),
         ((65, 70), (70, 67), "float32"),
         ((17, 230), (230, 70), "complex128"),
         ((2, 1, 33, 100), (2, 100, 20), "float64"),
@@ -75,7 +77,9 @@ def test_integers_wrap(cupy, dtype, rows):
     assert_as_on_the_cpu(ops.MatMul, a, b, transpose_b=True)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize(
+    "dtype", ["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"]
+)
 def test_large_products_go_to_cublas(cupy, limits, dtype):
     limits(products, MOST_TILED=0, _MOST_UNTILED=0)
     for a, b in ((17, 5), (5, 19)), ((3, 17, 5), (5, 19)), ((2, 1, 17, 5), (3, 5, 19)):

@@ -1,5 +1,6 @@
 """The routines of cuBLAS and cuSOLVER that CuPy hands on as they are: column-major, by address."""
 
+import ml_dtypes
 import numpy as np
 
 from simulated_cupy import cuda
@@ -7,6 +8,8 @@ from simulated_cupy import cuda
 _CUBLAS, _CUSOLVER = 0xB1A5, 0x501E  # Handles.
 _WORK = 24
 _DTYPES = {"s": "f", "d": "d", "c": "F", "z": "D", 0: "f", 1: "d", 4: "F", 5: "D"}
+_HALVES = {2: np.float16, 14: ml_dtypes.bfloat16}
+_math_modes = {_CUBLAS: 0}
 
 
 def _matrix(address, dtype, rows, columns, pitch):
@@ -36,15 +39,21 @@ def gemmStridedBatchedEx(
     handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB,
     beta, C, Ctype, ldc, strideC, batchCount, computeType, algo,
 ):  # fmt: skip
-    dtype = np.dtype(_DTYPES[Ctype])
+    dtype = np.dtype((_DTYPES | _HALVES)[Ctype])
+    wide = np.dtype(_DTYPES.get(Ctype, "f"))
     assert (handle, Atype, Btype, algo) == (_CUBLAS, Ctype, Ctype, -1)
-    assert computeType == (68 if dtype.char in "fF" else 70), "that is not full precision"
-    alpha, beta = (_vector(scale, dtype, 1)[0] for scale in (alpha, beta))
+    assert computeType == (68 if wide.char in "fF" else 70), "that is not full precision"
+    assert _math_modes[handle] == 16 * (Ctype in _HALVES), "partial sums may be rounded"
+    alpha, beta = (_vector(scale, wide, 1)[0] for scale in (alpha, beta))
 
     def work():
         for step in range(0, batchCount * dtype.itemsize, dtype.itemsize):
-            a = _matrix(A + step * strideA, dtype, *((k, m) if transa else (m, k)), lda)
-            b = _matrix(B + step * strideB, dtype, *((n, k) if transb else (k, n)), ldb)
+            a = _matrix(A + step * strideA, dtype, *((k, m) if transa else (m, k)), lda).astype(
+                wide
+            )
+            b = _matrix(B + step * strideB, dtype, *((n, k) if transb else (k, n)), ldb).astype(
+                wide
+            )
             c = _matrix(C + step * strideC, dtype, m, n, ldc)
             c[...] = alpha * (_flipped(a, transa) @ _flipped(b, transb)) + (beta * c if beta else 0)
 
@@ -104,7 +113,11 @@ def _typed(letter):
 ROUTINES = {
     "cupy.cuda": {"get_cublas_handle": lambda: _CUBLAS},
     "cupy.cuda.device": {"get_cusolver_handle": lambda: _CUSOLVER},
-    "cupy.cuda.cublas": {"gemmStridedBatchedEx": gemmStridedBatchedEx},
+    "cupy.cuda.cublas": {
+        "gemmStridedBatchedEx": gemmStridedBatchedEx,
+        "getMathMode": lambda handle: _math_modes[handle],
+        "setMathMode": lambda handle, mode: _math_modes.update({handle: mode}),
+    },
     "cupy.cuda.cusolver": {},
     "cupyx.cusolver": {"check_availability": lambda name: name == "geev"},
 }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weirflow.extend import DType, cuda
+from weirflow.extend import DType, Op, cuda, float32, scalar
 from weirflow_ops.dense.gpu import sums
 from weirflow_ops.dense.gpu.sums import Array
 from weirflow_ops.dense.products import batch_matmul_op, equal_batch_matmul_op, matmul_op
@@ -22,7 +22,15 @@ _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 # Numbers of multiplications: from which tiles pay, and above which cuBLAS does.
 _LEAST_TILED, MOST_TILED, _MOST_UNTILED = 1 << 18, 1 << 28, 1 << 25
 # A dtype's cudaDataType, and the cublasComputeType_t of full precision, which rules out TF32.
-_CUBLAS_TYPES = {"f": (0, 68), "d": (1, 70), "F": (4, 68), "D": (5, 70)}
+_CUBLAS_TYPES = {
+    "float16": (2, 68),
+    "bfloat16": (14, 68),
+    "float32": (0, 68),
+    "float64": (1, 70),
+    "complex64": (4, 68),
+    "complex128": (5, 70),
+}
+_WIDE_PARTIAL_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION.
 AS_IT_IS, TRANSPOSED, ADJOINT = range(3)  # Of cublasOperation_t.
 
 
@@ -77,9 +85,9 @@ def by_cublas(p: Product, out: Array, a: Array, b: Array, adds: bool = False) ->
     """
     import cupy
 
-    handle, (kind, precision) = cupy.cuda.get_cublas_handle(), _CUBLAS_TYPES[out.dtype.char]
-    scales, size = np.array([1, adds], out.dtype), out.itemsize
-    alpha, beta = scales.ctypes.data, scales.ctypes.data + size
+    handle, (kind, precision) = cupy.cuda.get_cublas_handle(), _CUBLAS_TYPES[out.dtype.name]
+    scales, size = np.array([1, adds], out.dtype if out.itemsize > 2 else np.float32), out.itemsize
+    alpha, beta = scales.ctypes.data, scales.ctypes.data + scales.itemsize
     flips = (
         min(x.flip, ADJOINT if out.dtype.kind == "c" else TRANSPOSED) for x in (p.right, p.left)
     )
@@ -149,14 +157,39 @@ def product_of(a: Shape, b: Shape, flip_a: int = AS_IT_IS, flip_b: int = AS_IT_I
     return Product(batch, rows, columns, depth, left, right, columns, rows * columns)
 
 
-def _add_kernel(definition: Any, flag_a: str, flag_b: str, flip: int) -> None:
+@functools.cache
+def _cast_to(dtype: DType) -> Any:
+    return lambda x: scalar.cast(x, dtype)
+
+
+def _multiply_halves(p: Product, a: Array, b: Array, dtype: DType) -> Array:
+    """The sums are in float32, and are rounded once, on the tensor cores too."""
+    import cupy
+
+    if not wants_cublas(p) or int(cupy.cuda.Device().compute_capability) < 80:
+        a, b = (cuda.elementwise(_cast_to(float32), x) for x in (a, b))
+        wide = multiply(p, cuda.empty(cuda.output().shape, float32), a, b)
+        return cuda.elementwise(_cast_to(dtype), wide)
+    handle, out = cupy.cuda.get_cublas_handle(), cuda.output()
+    mode = cupy.cuda.cublas.getMathMode(handle)
+    cupy.cuda.cublas.setMathMode(handle, mode | _WIDE_PARTIAL_SUMS)
+    try:
+        by_cublas(p, out, a, b)
+    finally:
+        cupy.cuda.cublas.setMathMode(handle, mode)
+    return out
+
+
+def _add_kernel(definition: Op, flag_a: str, flag_b: str, flip: int) -> None:
     def is_our_own(a: Shape, b: Shape, T: DType, **attrs: Any) -> bool:
         p = product_of(tuple(a), tuple(b), flip * attrs[flag_a], flip * attrs[flag_b])
         return T.is_integer or not wants_cublas(p)
 
-    @definition.kernel(device="GPU", widen=True, capturable=is_our_own)
-    def _(a: Array, b: Array, **attrs: Any) -> Array:
+    @definition.kernel(device="GPU", capturable=is_our_own)
+    def _(a: Array, b: Array, T: DType, **attrs: Any) -> Array:
         p = product_of(a.shape, b.shape, flip * attrs[flag_a], flip * attrs[flag_b])
+        if a.itemsize == 2 and T.is_floating:
+            return _multiply_halves(p, a, b, T)
         return multiply(p, cuda.output(), a, b)
 
 
