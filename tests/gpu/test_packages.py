@@ -68,7 +68,7 @@ def test_a_native_kernel_gets_device_memory_and_the_stream(cupy, tmp_path, monke
     @ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
     def copy(stream, target, source, size):
         streams.add(stream == cupy.cuda.get_current_stream().ptr != 0)
-        copies.copy_all([(target, source, size)])
+        copies.copy_all([target, source, size])
 
     @extend.op("RepeatOnAGpu(x: T, times: int32, *, copy: int) -> rows: T, same: T")
     def repeat(node):

@@ -32,25 +32,25 @@ def stateful_plan(node: Node) -> NoReturn:
     raise ValueError("Only `lowering.regions` makes this node.")
 
 
-@op("_Launch(inputs: list[Tin], *, segment: object, Tout: list[type]) -> outputs: list[Tout]")
+@op("_Launch(inputs: list[Tin], *, launch: object, Tout: list[type]) -> outputs: list[Tout]")
 def launch(node: Node) -> NoReturn:
     """Launches kernels on a GPU, or copies a tensor to or from it."""
-    raise ValueError("Only `lowering.offloading` makes this node.")
+    raise ValueError("Only `lowering.launches` makes this node.")
 
 
 @op(
-    """_StatefulLaunch(inputs: list[Tin], *, segment: object, Tout: list[type])
+    """_StatefulLaunch(inputs: list[Tin], *, launch: object, Tout: list[type])
        -> outputs: list[Tout]""",
     traits=_STATEFUL,
 )
 def stateful_launch(node: Node) -> NoReturn:
     """Reads or updates a variable on a GPU."""
-    raise ValueError("Only `lowering.offloading` makes this node.")
+    raise ValueError("Only `lowering.launches` makes this node.")
 
 
 for _op in (launch, stateful_launch):
     _op._add(
-        KernelDefinition(itemgetter("segment"), False, "CPU", "weirflow", {}, makes_function=True)
+        KernelDefinition(itemgetter("launch"), False, "CPU", "weirflow", {}, makes_function=True)
     )
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
+import bisect
 from pathlib import Path
 
 import numpy as np
@@ -17,28 +16,26 @@ KERNELS = Module(Path(__file__).with_suffix(".cu"))
 _AT_ONCE = (2, 8, 32, 128)  # A kernel is compiled for each. Arguments may take 4 KiB.
 _BYTES_IN_A_BLOCK = 256 * 16
 
-Copy = tuple[int, int, int]
-"""What `copy_many` in copies.cu takes."""
 
-
-def copies_to(address: int, source: Array | np.ndarray) -> Iterator[Copy]:
+def copies_to(address: int, source: Array | np.ndarray) -> list[int]:
     """Those that bring an array of the GPU, or `FEW_BYTES` of the host, to this address."""
     if not isinstance(source, np.ndarray):
-        yield address, source.data.ptr, source.nbytes
-        return
-    data = source.tobytes()
+        return [address, source.data.ptr, source.nbytes]
+    data, numbers = source.tobytes(), []
     for start in range(0, len(data), 8):
         word = data[start : start + 8]
-        yield address + start, int.from_bytes(word, "little", signed=True), -len(word)
+        numbers += (address + start, int.from_bytes(word, "little", signed=True), -len(word))
+    return numbers
 
 
-def copy_all(copies: Iterable[Copy]) -> None:
-    pending = iter(copies)
-    while batch := list(itertools.islice(pending, _AT_ONCE[-1])):
-        room = next(count for count in _AT_ONCE if count >= len(batch))
-        blocks = min(max(abs(size) for _, _, size in batch) // _BYTES_IN_A_BLOCK + 1, 4096)
-        numbers = (*itertools.chain.from_iterable(batch), *(0, 0, 0) * (room - len(batch)))
-        KERNELS.launch("copy_many", (blocks, len(batch)), numbers)
+def copy_all(numbers: list[int]) -> None:
+    """Three numbers for each copy, as `copy_many` in copies.cu takes them."""
+    for start in range(0, len(numbers), 3 * _AT_ONCE[-1]):
+        batch = numbers[start : start + 3 * _AT_ONCE[-1]]
+        count = len(batch) // 3
+        room = _AT_ONCE[bisect.bisect_left(_AT_ONCE, count)]
+        blocks = min(max(0, *batch[2::3]) // _BYTES_IN_A_BLOCK + 1, 4096)
+        KERNELS.launch("copy_many", (blocks, count), (*batch, *(0, 0, 0) * (room - count)))
 
 
 def upload(gpu: Gpu, values: np.ndarray) -> Array:

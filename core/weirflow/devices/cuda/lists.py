@@ -155,11 +155,13 @@ def _assemble(size: np.ndarray, indices: np.ndarray, *given: Any) -> GpuList:
 
 
 def _fitting(shape: Shape, wanted: Sequence[int] | None) -> Shape:
-    dims = None if wanted is None else tuple([None if size < 0 else size for size in wanted])
+    if wanted is None or list(shape) == wanted:
+        return shape
+    dims = tuple([None if size < 0 else size for size in wanted])
     if not are_compatible(shape, dims):
         raise InvalidArgumentError(
             f"The tensor array holds an element of shape {list(shape)} where shape "
-            f"{list(wanted or ())} is needed."
+            f"{list(wanted)} is needed."
         )
     return shape
 
@@ -198,7 +200,9 @@ def _stack(items: GpuList, indices: Sequence[int], element_shape: np.ndarray, dt
     for item in rows.values():
         _fitting(item.shape, shape)
     start = result.data.ptr
-    copies.copy_all((start + row * x.nbytes, x.data.ptr, x.nbytes) for row, x in rows.items())
+    copies.copy_all(
+        [n for row, x in rows.items() for n in copies.copies_to(start + row * x.nbytes, x)]
+    )
     return result
 
 
