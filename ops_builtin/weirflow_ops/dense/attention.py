@@ -61,7 +61,7 @@ def _sample_steps(**changes: Any) -> dict[str, Any]:
     return {**steps, "perm": [1, 0, 2], **changes}
 
 
-_TWO_MASKS = {"selects": [True, False], "fills": [-np.inf, 0], "gradient": False}
+_TWO_MASKS: dict[str, Any] = {"selects": [True, False], "fills": [-np.inf, 0], "gradient": False}
 
 # ---- Sizes that are known ----
 
@@ -135,9 +135,8 @@ def _(draw: Draw) -> Iterator[Sample]:
     views = [0, 6, 2, 1, 0, 8, 2, 1, 0, 0, 3, 1]
     plain = _sample_steps(batch=[2], sizes=[3, 4, 2, 3], views=views)
     yield Sample([q, k, v], **plain)
-    yield Sample(
-        [q, k, v, *masks], **plain | _TWO_MASKS | {"views": [*views, 0, 0, 4, 1, 1, 0, 0, 1]}
-    )
+    masked = _sample_steps(**plain | _TWO_MASKS | {"views": [*views, 0, 0, 4, 1, 1, 0, 0, 1]})
+    yield Sample([q, k, v, *masks], **masked)
     yield Sample([q[:1], k, v], **plain, fails=True)
 
 
