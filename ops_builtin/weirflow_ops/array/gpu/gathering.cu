@@ -28,7 +28,7 @@ WF_DEVICE void gather_nd(int64_t to, int64_t from, int64_t count, int64_t width,
     });
 }
 
-// Each `Divisor` pair finds a word's coordinate on one axis: the words in a step, and the size.
+// The batch and sequence axes each come as a stride in words, and a size.
 template <typename Index>
 WF_DEVICE void reverse_sequence(int64_t to, int64_t from, int64_t count, int64_t width,
                                 const Index *lengths, Divisor batch_stride, Divisor batches,

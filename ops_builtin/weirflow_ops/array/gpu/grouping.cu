@@ -15,7 +15,9 @@ struct Groups {
 
     // The first entry from `start` on whose row is at least this. Near ones are found soonest.
     WF_DEVICE int64_t seek(int64_t start, int64_t least) const {
-        const auto skips = [&](int64_t n) { return n <= count - start && row(start + n - 1) < least; };
+        const auto skips = [&](int64_t n) {
+            return n <= count - start && row(start + n - 1) < least;
+        };
         int64_t step = 1;
         for (; skips(step); step *= 2) start += step;
         while (step /= 2)
@@ -64,7 +66,8 @@ WF_DEVICE void merge_runs(uint64_t *merged, const uint64_t *runs, int64_t count,
             for (int k = 0; k < WAYS; k++) found[k] += is_below(found[k] + step - 1) ? step : 0;
         }
 #pragma unroll
-        for (int k = 0; k < WAYS; k++) place += found[k] + is_below(found[k]) - (first + k * length);
+        for (int k = 0; k < WAYS; k++)
+            place += found[k] + is_below(found[k]) - (first + k * length);
         merged[place] = mine;
     }
 }

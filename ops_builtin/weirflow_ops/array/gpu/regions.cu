@@ -44,7 +44,8 @@ WF_DEVICE void copy_tiles(int64_t to, int64_t from, int64_t tiles, Ints<4> plane
 #pragma unroll
         for (int k = 0; k < TILE; k += BLOCK / TILE)
             if (lane < rows && warp + k < columns)
-                tile[lane][warp + k] = ((const Word *)(at.from + (warp + k) * plane[3]))[top + lane];
+                tile[lane][warp + k] =
+                    ((const Word *)(at.from + (warp + k) * plane[3]))[top + lane];
         __syncthreads();
 #pragma unroll
         for (int k = 0; k < TILE; k += BLOCK / TILE)

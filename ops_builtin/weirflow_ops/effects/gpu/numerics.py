@@ -14,7 +14,7 @@ _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 
 
 @functools.cache
-def _infinity_bits(dtype: np.dtype) -> np.generic:
+def _infinity_bits(dtype: np.dtype) -> Any:
     return np.array(np.inf, dtype).view(f"uint{8 * dtype.itemsize}")[()]
 
 

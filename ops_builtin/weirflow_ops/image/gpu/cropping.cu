@@ -11,8 +11,8 @@ struct Tap {
 WF_DEVICE Tap box_tap(float start, float stop, int64_t i, int64_t before, int64_t after,
                       bool is_nearest) {
     const float last = before - 1;
-    const float at = after > 1 ? start * last + (float)i * ((stop - start) * last / (float)(after - 1))
-                               : 0.5f * (start + stop) * last;
+    float at = 0.5f * (start + stop) * last;
+    if (after > 1) at = start * last + (float)i * ((stop - start) * last / (float)(after - 1));
     if (!(at >= 0 && at <= last && before > 0)) return {0, 0, 0, false};
     const float lower = is_nearest ? round(at) : floor(at), upper = is_nearest ? lower : ceil(at);
     return {min((int64_t)lower, before - 1), min((int64_t)upper, before - 1),
@@ -33,7 +33,8 @@ struct Sample {
         image = owners[index];
         down = box_tap(box[0], box[2], row, images[1], crops[0], is_nearest);
         across = box_tap(box[1], box[3], column, images[2], crops[3], is_nearest);
-        if (image < 0 || image >= images[0]) no_image.report(image, images[0]), down.is_inside = false;
+        if (image < 0 || image >= images[0])
+            no_image.report(image, images[0]), down.is_inside = false;
         if (!(isfinite(box[0]) && isfinite(box[1]) && isfinite(box[2]) && isfinite(box[3])))
             not_finite.report(index);
     }
@@ -61,7 +62,8 @@ WF_DEVICE void crop(float *y, int64_t count, const T *x, float outside, Ints<9> 
         if (!s.is_inside()) y[i] = outside;
         else if (is_nearest) y[i] = at(false, false);
         else y[i] = between(between(at(false, false), at(false, true), s.across.weight),
-                            between(at(true, false), at(true, true), s.across.weight), s.down.weight);
+                            between(at(true, false), at(true, true), s.across.weight),
+                            s.down.weight);
     }
 }
 

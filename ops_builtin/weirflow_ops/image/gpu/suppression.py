@@ -17,6 +17,11 @@ _V3 = [*_V2, "score_threshold"]
 _V5 = [*_V3, "soft_nms_sigma"]
 
 
+def _is_padded(*shapes: Any, pad_to_max_output_size: bool) -> bool:
+    return pad_to_max_output_size
+
+
+@ops.NonMaxSuppressionV5.kernel(device="GPU", host=_V5, widen=True, capturable=_is_padded)
 def _select(
     boxes: Array,
     scores: Array,
@@ -42,10 +47,6 @@ def _select(
     return chosen[:length], chosen_scores[:length], kept
 
 
-def _is_padded(*shapes: Any, pad_to_max_output_size: bool) -> bool:
-    return pad_to_max_output_size
-
-
 @ops.NonMaxSuppressionV2.kernel(device="GPU", host=_V2, widen=True)
 @ops.NonMaxSuppressionV3.kernel(device="GPU", host=_V3, widen=True)
 def _(*inputs: Any) -> Array:
@@ -56,6 +57,3 @@ def _(*inputs: Any) -> Array:
 def _(*inputs: Any, pad_to_max_output_size: bool) -> tuple[Array, Array]:
     chosen, _, kept = _select(*inputs, pad_to_max_output_size=pad_to_max_output_size)
     return chosen, kept
-
-
-ops.NonMaxSuppressionV5.kernel(_select, device="GPU", host=_V5, widen=True, capturable=_is_padded)
