@@ -159,3 +159,7 @@ def test_counting_in_bins(shape):
         agrees("DenseBincount", values, 10, given)
         agrees("DenseBincount", values, 14, given, binary_output=True)
         is_refused("negative value -3", "Bincount", sprinkled(values, -3), 10, given)
+
+
+def test_counts_may_be_complex():
+    agrees("Bincount", whole_numbers((90,), "int32", 0, 12), 10, np.zeros(0, np.complex64))

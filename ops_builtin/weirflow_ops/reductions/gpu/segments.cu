@@ -15,3 +15,13 @@ WF_DEVICE void finish_sorted(T *y, int64_t size, int64_t width, const Id *ids, i
         y[i] = count == 0 ? blank : is_mean ? divided(y[i], count) : y[i];
     }
 }
+
+template <typename Y, typename T>
+WF_DEVICE void convert(Y *y, const T *x, int64_t size) {
+    WF_EACH(i, size) y[i] = (Y)x[i];
+}
+
+template <typename Y, typename T>
+WF_DEVICE void convert(Complex<Y> *y, const T *x, int64_t size) {
+    WF_EACH(i, size) y[i] = {(Y)x[i], 0};
+}

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from weirflow.extend import DType, as_dtype, cuda, ops
-from weirflow.extend.scalar import cast
+from weirflow.extend import DType, cuda, ops
 from weirflow_ops.array.gpu.grouping import Groups
 from weirflow_ops.reductions import sorted_segments
 
@@ -17,14 +16,13 @@ _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 _COMBINERS = {"Sum": "Add", "Mean": "Add", "Prod": "Mul", "Max": "Max", "Min": "Min"}
 
 
-@functools.cache
-def _cast_to(dtype: DType) -> Any:
-    return lambda x: cast(x, dtype)
-
-
 def converted(x: Any, dtype: Any) -> Any:
-    """An array's values in another dtype."""
-    return x if x.dtype == dtype else cuda.elementwise(_cast_to(as_dtype(dtype)), x)
+    """An array in another dtype. Only integers may need converting."""
+    if x.dtype == dtype:
+        return x
+    y = cuda.empty(x.shape, dtype)
+    _KERNELS.launch("convert", y.size, y, x, y.size)
+    return y
 
 
 def total_segments(kind: str, y: Any, data: Any, ids: Any, start: Any) -> Any:
