@@ -260,7 +260,8 @@ def accumulate_products(node: Operation, **_: Any) -> Tensor | None:
 
 
 def _add_to_convolution(convolution: Operation, bias: Any, activation: str = "none") -> Tensor:
-    (x, filters), settings = convolution.inputs[:2], settings_of(convolution, "activation")
+    x, settings = convolution.inputs[0], settings_of(convolution, "activation")
+    filters: Any = convolution.inputs[1]
     if convolution.type == "DepthwiseConv2dNative":  # A group for each channel.
         filters = reshaped(filters, [*filters.dims[:2], 1, math.prod(filters.dims[2:])])
     return ops._Conv2DAdd(x, filters, bias, **settings, activation=activation)
