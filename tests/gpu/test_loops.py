@@ -92,7 +92,7 @@ def test_rows_picked_by_the_counter_keep_the_rest_in_a_graph(counts):
     rows = START[:20]
     on_both(scan, rows)
     found = counts_of(counts, scan, rows)
-    assert found["replays"] == 20 and found["waits"] == 1  # At the end, for a bad index.
+    assert found["replays"] == 20 and "waits" not in found
 
 
 @pytest.mark.usefixtures("cupy")

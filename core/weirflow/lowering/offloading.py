@@ -11,7 +11,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from weirflow.devices.cuda import binding, copies, lists
+import numpy as np
+
+from weirflow.devices.cuda import binding, copies, kernels, lists
 from weirflow.devices.cuda.gpu import current_gpu
 from weirflow.devices.cuda.tensors import as_tensor, to_gpu, to_host
 from weirflow.ir import dtypes
@@ -93,13 +95,22 @@ class Offloading:
     def _connect_step(self, node: Operation, swaps: bool) -> None:
         step, gpu, graph = self._steps[node], self._gpus[node], node.graph
         if swaps and node.type == "_ListWrite" and node.inputs[1:2] == graph.inputs[:1]:
-            self._steps[node] = lists.swapping_write()
+            step = lists.swapping_write()
+        elif node.type == "GatherV2" and self._picks_a_row(node):
+            step = kernels.ROW
+        self._steps[node] = step
         node.inputs = [
             x
             if self._rides_along(x, graph) and index not in step.host_inputs
             else self._on(None if index in step.host_inputs else gpu, x, graph)
             for index, x in enumerate(node.inputs)
         ]
+
+    def _picks_a_row(self, gather: Operation) -> bool:
+        _, index, axis = gather.inputs
+        is_first = axis.op.type == "Const" and not np.any(axis.op.attrs["value"])
+        is_single = index.dims == () and not gather.attrs["batch_dims"]
+        return is_first and is_single and index not in self._homes
 
     def _rides_along(self, tensor: SymbolicTensor, graph: Graph) -> bool:
         """Whether it is a few fresh bytes of the host, which go in a launch's arguments."""

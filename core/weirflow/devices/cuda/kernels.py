@@ -13,9 +13,9 @@ from weirflow.codegen.expression import Expression
 from weirflow.codegen.floats import HALVES
 from weirflow.devices.cuda import copies, expressions, launching
 from weirflow.devices.cuda.gpu import Array, current_gpu, lane
-from weirflow.devices.cuda.steps import COPY_OF, VIEW_OF, KernelStep, Layout, Operands, Shape
+from weirflow.devices.cuda.steps import COPY_OF, VIEW_OF, KernelStep, Layout, Operands, Shape, Step
 from weirflow.ir.dtypes import DType, float32, float64, int32, int64
-from weirflow.ir.errors import InternalError
+from weirflow.ir.errors import InternalError, InvalidArgumentError
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.registry.binding import eager_call, flat_results, named_attributes
 from weirflow.registry.definition import Op
@@ -215,3 +215,16 @@ class RearrangingStep(KernelStep):
         call = eager_call(self.op, self._numbering)
         assert call is not None
         return np.asarray(call(inputs)[index], (int64 if first >> 31 else int32).as_numpy_dtype)
+
+
+def _row(args: list[Any]) -> list[Array]:
+    rows, index = args[0], args[1].item()
+    if not rows.shape or not 0 <= index < rows.shape[0]:
+        shape = format_dims(rows.shape)
+        raise InvalidArgumentError(f"Index {index} is out of range for axis 0 of shape {shape}.")
+    size = rows.nbytes // rows.shape[0]
+    return [current_gpu().view(rows, rows.shape[1:], rows.dtype, index * size)]
+
+
+ROW = Step(_row, host_inputs=(1, 2))
+"""GatherV2 along the first axis by one index that the host has: a view, checked at once."""

@@ -13,7 +13,7 @@ from weirflow.frontend.graphs import Graph
 from weirflow.ir.errors import InvalidArgumentError
 from weirflow.ir.shapes import Dims
 from weirflow.ir.specs import Kind
-from weirflow.registry.binding import bind_kernel
+from weirflow.registry.binding import bind_kernel, eager_call
 from weirflow.registry.definition import Op
 from weirflow.registry.kernels import Attrs
 from weirflow.runtime.device_calls import Preparation
@@ -84,7 +84,7 @@ class KernelStep(Step):
         super().__init__(self._run, host_inputs, host_outputs)
         self.op, self.attrs = op, attrs
         self._layouts: dict[Any, Layout] = {}
-        self._has_waited = False  # `prepare` has read an input of the GPU.
+        self._waits_with: set[tuple[Shape, ...]] = set()  # Inputs that had to be downloaded.
 
     def compute(self, args: list[Any], layout: Layout) -> Sequence[Any]:
         """The outputs, unless they are views or empty."""
@@ -92,7 +92,7 @@ class KernelStep(Step):
         return [gpu.view(args[0], dims, dtype)]  # type: ignore[arg-type]
 
     def can_capture(self, shapes: Sequence[Shape] | None) -> bool:
-        return not (self.host_outputs or self._has_waited)
+        return not self.host_outputs and tuple(shapes or ()) not in self._waits_with
 
     @functools.cached_property
     def _checker(self) -> Kernel | None:
@@ -137,12 +137,26 @@ class KernelStep(Step):
         )
         if layout.is_empty and found:  # `prepare` leaves some host values for `run` to refuse.
             self._inferred(args, kinds)
-        if operands.downloads:
-            self._has_waited = True
+        if operands.downloads or (layout.is_empty and self._check_indices(args)):
+            self._waits_with.add(tuple([x.shape for x in args]))
             return layout
         if len(self._layouts) >= _MOST_LAYOUTS:
             self._layouts.clear()
         return self._layouts.setdefault(key, layout)
+
+    def _check_indices(self, args: list[Any]) -> bool:
+        """No kernel runs for empty outputs, so the CPU's sees any indices. Says whether it did."""
+        on_gpu = [x for index, x in enumerate(args) if index not in self.host_inputs]
+        has_indices = any(x.size and x.dtype in (np.int32, np.int64) for x in on_gpu)
+        if not has_indices or self.op.traits.elementwise or not self._checker:
+            return False
+        arrays = [x if isinstance(x, np.ndarray) else current_gpu().download(x) for x in args]
+        if call := eager_call(self.op, self.attrs):
+            try:
+                call([from_numpy(x) for x in arrays])
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(error.message.partition(": ")[2]) from None
+        return True
 
     def _inferred(self, args: list[Array], kinds: list[Any]) -> list[Dims]:
         unknown = Graph(_function="shapes")
