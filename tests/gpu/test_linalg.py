@@ -154,3 +154,19 @@ def test_bands(cupy, align, k):
 def test_real_transforms_cut_and_pad(cupy, lengths):
     assert_as_on_the_cpu(ops.RFFT2D, noise((2, 4, 7), "float32"), lengths)
     assert_as_on_the_cpu(ops.IRFFT2D, noise((2, 4, 7), "complex64"), lengths)
+
+
+def test_a_loop_of_small_products_and_solves_is_replayed(counts):
+    def iterate(x, weights, steps):
+        for _ in wf.range(steps):
+            gram = wf.matmul(x, x, transpose_b=True) / 300 + wf.eye(4)
+            x = wf.linalg.solve(gram, wf.linalg.cholesky_solve(wf.linalg.cholesky(gram), x))
+            x = wf.tanh(x @ weights @ wf.transpose(weights) / 30)
+        return x
+
+    inputs = noise((4, 300), "float32"), noise((300, 2), "float32"), np.int32(6)
+    assert_as_on_the_cpu(
+        lambda *args: wf.function(iterate)(*map(wf.convert_to_tensor, args)), *inputs
+    )
+    assert counts["replays"] >= 3
+    assert not counts["library calls"]
