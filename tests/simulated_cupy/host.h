@@ -30,6 +30,15 @@ template <typename T> static bool signbit(T x) { return __builtin_signbit(x); }
 template <typename T> static T min(T a, T b) { return a < b || b != b ? a : b; }
 template <typename T> static T max(T a, T b) { return a > b || b != b ? a : b; }
 
+// The standard normal quantile, by bisection in the lower tail.
+static inline double normcdfinv(double level) {
+    if (level > 0.5) return -normcdfinv(1 - level);
+    double x = -40;
+    for (double step = 32; step > 1e-17; step /= 2)
+        if (erfc(-(x + step) / sqrt(2.0)) / 2 <= level) x += step;
+    return x;
+}
+
 #define __device__
 #define __global__
 #define __constant__
@@ -46,6 +55,7 @@ static inline int __popc(unsigned bits) { return bits ? 1 + __popc(bits & (bits 
 template <typename T> static T atomicAdd(T *at, T value) { T old = *at; *at += value; return old; }
 template <typename T> static T atomicMin(T *at, T x) { T old = *at; *at = min(old, x); return old; }
 template <typename T> static T atomicMax(T *at, T x) { T old = *at; *at = max(old, x); return old; }
+template <typename T> static T atomicExch(T *at, T x) { T old = *at; *at = x; return old; }
 template <typename T> static T atomicCAS(T *at, T expected, T value) {
     T old = *at;
     if (old == expected) *at = value;

@@ -18,3 +18,5 @@ OPS: dict[str, str] = {
     "special": "Erf Erfc Erfinv Ndtri Lgamma Digamma",
     "trigonometric": "Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh",
 }
+
+GPU_KERNELS = ["gpu.complex_numbers", "gpu.higher"]

@@ -17,3 +17,5 @@ OPS = {
         "StatelessRandomUniformFullIntV2 StatelessShuffle"
     ),
 }
+
+GPU_KERNELS = ["gpu.basic", "gpu.choices", "gpu.distributions"]

@@ -39,7 +39,7 @@ WORDS = (uint64, uint32, *INDICES)
 _FLOAT_DRAW = "(shape: T, seed: Tseed, *, dtype: type = float32) -> output: dtype"
 _TYPES = {"dtype": FLOATS, "T": INDICES, "Tseed": INDICES}
 _NATIVE = {"dtype": (float32, float64)}
-_DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
+DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
 def check_seed(seed: Tensor) -> None:
@@ -70,7 +70,7 @@ def uniform_op(node: Node) -> Dims:
 
 @uniform_op.kernel
 def _(shape: np.ndarray, seed: np.ndarray, dtype: DType) -> np.ndarray:
-    values = streams.uniform(seed, _count(shape), _DIGITS[dtype.name])
+    values = streams.uniform(seed, _count(shape), DIGITS[dtype.name])
     return values.astype(dtype.as_numpy_dtype).reshape(shape)
 
 

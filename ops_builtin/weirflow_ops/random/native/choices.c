@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "philox.h"
+#include "kernels.h"
 
 /* The 64-bit numbers of a stream, in order from any index. */
 typedef struct {

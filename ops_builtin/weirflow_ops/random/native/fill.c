@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "philox.h"
+#include "kernels.h"
 
 typedef struct job job;
 
@@ -47,14 +47,14 @@ CONVERTER(normal_floats) {
 
 CONVERTER(normal_doubles) {
     for (int64_t i = 0; i < count; i += 2) {
-        double radius = sqrt(-2 * log(1 - unit_double(join(words + 2 * i))));
-        double angle = 6.283185307179586 * unit_double(join(words + 2 * i + 2));
-        ((double *)out)[i] = radius * cos(angle);
-        if (i + 1 < count) ((double *)out)[i + 1] = radius * sin(angle);
+        double pair[2];
+        normal_double_pair(words + 2 * i, pair);
+        ((double *)out)[i] = pair[0];
+        if (i + 1 < count) ((double *)out)[i + 1] = pair[1];
     }
 }
 
-/* An element that is too far out tries blocks of its own, far beyond those of any tensor. */
+/* An element that is too far out tries blocks of its own. */
 #define TRUNCATED(name, type, normals)                                               \
     CONVERTER(name) {                                                                \
         normals(j, words, first, count, out);                                        \
@@ -62,7 +62,7 @@ CONVERTER(normal_doubles) {
         for (int64_t i = 0; i < count; i++)                                              \
             for (uint64_t attempt = 1; fabs(x[i]) >= 2; attempt++) {                 \
                 uint32_t more[4];                                                    \
-                philox(j->seed, (attempt << 48) + (uint64_t)(first + i), more);      \
+                philox(j->seed, spare_block((uint64_t)(first + i), attempt), more);  \
                 normals(j, more, 0, 1, x + i);                                       \
             }                                                                        \
     }
@@ -74,13 +74,9 @@ CONVERTER(bounded_int32s) {
         ((uint32_t *)out)[i] = (uint32_t)(j->low + below(join(words + 2 * i), j->range));
 }
 
-/* 128 random bits for each, so that even the widest range has no bias to speak of. */
 CONVERTER(bounded_int64s) {
-    for (int64_t i = 0; i < count; i++) {
-        unsigned __int128 scaled = (unsigned __int128)join(words + 4 * i + 2) * j->range;
-        scaled += below(join(words + 4 * i), j->range);
-        ((uint64_t *)out)[i] = j->low + (uint64_t)(scaled >> 64);
-    }
+    for (int64_t i = 0; i < count; i++)
+        ((uint64_t *)out)[i] = j->low + finely_below(words + 4 * i, j->range);
 }
 
 CONVERTER(raw_int32s) {

@@ -1,6 +1,6 @@
 #include "weirflow_module.h"
 
-#include "philox.h"
+#include "kernels.h"
 
 WF_MODULE(_native, WF_EXPORT(uniform), WF_EXPORT(normal), WF_EXPORT(truncated_normal),
           WF_EXPORT(uniform_int), WF_EXPORT(full_int), WF_EXPORT(multinomial),

@@ -1,0 +1,1 @@
+"""The math family on a GPU: what element-wise expressions do not cover."""
