@@ -9,7 +9,7 @@ from weirflow.extend import ops
 
 def whole_numbers(shape, dtype="float32", low=-4, high=5):
     """They have many ties, and their sums are exact in any order."""
-    real, imag = np.random.default_rng(np.sum(shape)).integers(low, high, (2, *shape))
+    real, imag = np.random.default_rng(sum(shape)).integers(low, high, (2, *shape))
     return (real + 1j * imag if np.dtype(dtype).kind == "c" else real).astype(dtype)
 
 

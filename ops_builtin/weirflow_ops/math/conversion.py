@@ -42,6 +42,8 @@ def cast_op(x: Scalar, *, DstT: DType, Truncate: bool) -> Scalar:
 def _(x: np.ndarray, *, DstT: DType) -> np.ndarray:
     if DstT.is_bool:
         return x != 0
+    if DstT.is_integer:  # NumPy does not saturate.
+        return np.asarray(cast_op(x.real, DstT=DstT))
     return (x if DstT.is_complex else x.real).astype(DstT.as_numpy_dtype)
 
 
