@@ -10,8 +10,8 @@ from weirflow.codegen.expression import Expression, Scalar, expand, walk
 from weirflow.codegen.floats import HALVES
 from weirflow.ir.dtypes import DType, bool_, float16
 
-FLAT, SINGLE, STRIDED = "flat", "single", "strided"
-"""How an input lies beside the outputs: in the same order, as one value, or broadcast."""
+Layout = tuple[bool, ...]
+"""For each axis of the outputs, whether an input runs along it or is broadcast."""
 
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*"}
 
@@ -43,49 +43,76 @@ def messages(expression: Expression) -> list[str]:
     return list(dict.fromkeys(node.detail for node in nodes if node.kind == "require"))
 
 
-def _statements(expression: Expression) -> list[str]:
-    outputs, failures = expand(expression.outputs), messages(expression)
-    names: dict[Scalar, str] = {}
+def _always_needed(outputs: Sequence[Scalar]) -> list[Scalar]:
+    """`walk`, but for the nodes that serve only the dear choice of a `rare`."""
+    nodes, needed = walk(outputs), set(outputs)
+    for node in reversed(nodes):
+        if node in needed or node.kind == "require":
+            needed.update((node, *node.operands[:: 2 if node.kind == "rare" else 1]))
+    return [node for node in nodes if node in needed]
+
+
+def _statements(
+    outputs: Sequence[Scalar], names: dict[Scalar, str], failures: Sequence[str]
+) -> list[str]:
+    """They compute what the outputs need beyond the nodes in `names`, and add it to those."""
     lines = []
-    for node in walk(outputs):
-        operands = [names[x] for x in node.operands]
-        if node.kind == "require":
-            lines.append(f"if (!{operands[0]}) fault{failures.index(node.detail)}.report();")
-            names[node] = operands[1]
+    for node in _always_needed(outputs):
+        if node in names:
             continue
-        if node.kind == "input":
-            value = f"x{node.detail}[at{node.detail}]"
-        elif node.kind == "constant":
-            value = c_source.literal(node.detail, node.dtype)
-        else:
-            value = _spell(node, operands)
-        names[node] = f"v{len(names)}"
-        lines.append(f"const {_type(node.dtype)} {names[node]} = {value};")
-    return lines + [f"y{index}[i] = {names[y]};" for index, y in enumerate(outputs)]
+        operands, name = [names.get(x, "") for x in node.operands], f"v{len(names)}"
+        names[node], declared = name, f"{_type(node.dtype)} {name}"
+        match node.kind:
+            case "input":
+                lines.append(f"const {declared} = x{node.detail}[at{node.detail}];")
+            case "constant":
+                lines.append(f"const {declared} = {c_source.literal(node.detail, node.dtype)};")
+            case "require":
+                lines.append(f"if (!{operands[0]}) fault{failures.index(node.detail)}.report();")
+                lines.append(f"const {declared} = {operands[1]};")
+            case "rare":
+                dear, inside = node.operands[1], dict(names)
+                branch = [*_statements([dear], inside, failures), f"{name} = {inside[dear]};"]
+                lines += [f"{declared} = {operands[2]};", f"if ({operands[0]}) {{"]
+                lines += [*[f"    {line}" for line in branch], "}"]
+            case _:
+                lines.append(f"const {declared} = {_spell(node, operands)};")
+    return lines
 
 
-def kernel_source(expression: Expression, layouts: Sequence[str], rank: int) -> str:
-    """`elementwise<Index, Each>(count, dims, *outputs, *inputs, *strides, *faults)`.
+def _positions(layouts: Sequence[Layout]) -> list[str]:
+    """Statements that find each input's element for the outputs' `i`. The compiler drops the
+    divisions that no input needs."""
+    lines, rest = [], "i"
+    for axis in reversed(range(len(layouts[0]))):
+        lines.append(f"const Index size{axis} = dims[{axis}];")
+        lines.append(f"const Index place{axis} = {rest}{f' % size{axis}' if axis else ''};")
+        rest += f" / size{axis}"
+    for k, layout in enumerate(layouts):
+        axes = [axis for axis, runs_along in enumerate(layout) if runs_along]
+        position = f"place{axes[0]}" if axes else "0"
+        for axis in axes[1:]:
+            position = f"({position}) * size{axis} + place{axis}"
+        lines.append(f"const Index at{k} = {'i' if all(layout) else position};")
+    return lines
 
-    `Index` holds any position. A thread does `Each` elements, so that their loads overlap. There
-    are `rank` dims, and as many strides for each input that is STRIDED.
+
+def kernel_source(expression: Expression, layouts: Sequence[Layout]) -> str:
+    """`elementwise<Index, Each>(count, dims, *outputs, *inputs, *faults)`.
+
+    `Index` holds any position. A thread does `Each` elements, so that their loads overlap.
     """
-    strided = [k for k, layout in enumerate(layouts) if layout == STRIDED]
+    outputs, failures = expand(expression.outputs), messages(expression)
     parameters = [
-        f"int64_t count, Ints<{rank}> dims",
-        *[f"{_type(y.dtype)} *__restrict__ y{k}" for k, y in enumerate(expression.outputs)],
+        f"int64_t count, Ints<{len(layouts[0])}> dims",
+        *[f"{_type(y.dtype)} *__restrict__ y{k}" for k, y in enumerate(outputs)],
         *[f"const {_type(x.dtype)} *__restrict__ x{k}" for k, x in enumerate(expression.inputs)],
-        *[f"Ints<{rank}> strides{k}" for k in strided],
-        *[f"Fault fault{k}" for k in range(len(messages(expression)))],
+        *[f"Fault fault{k}" for k in range(len(failures))],
     ]
-    lines = [f"Index at{k} = {'i' if how == FLAT else 0};" for k, how in enumerate(layouts)]
-    if strided:
-        lines.append("Index rest = i, place;")
-        for axis in reversed(range(rank)):
-            size = f"(Index)dims[{axis}]"
-            lines.append(f"place = rest % {size}, rest /= {size};" if axis else "place = rest;")
-            lines += [f"at{k} += place * (Index)strides{k}[{axis}];" for k in strided]
-    body = "\n        ".join([*lines, *_statements(expression)])
+    names: dict[Scalar, str] = {}
+    lines = [*_positions(layouts), *_statements(outputs, names, failures)]
+    lines += [f"y{k}[i] = {names[y]};" for k, y in enumerate(outputs)]
+    body = "\n        ".join(lines)
     return f"""\
 template <typename Index, int Each>
 WF_DEVICE void elementwise({", ".join(parameters)}) {{

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weirflow.codegen import cuda_source
-from weirflow.codegen.cuda_source import FLAT, SINGLE, STRIDED
 from weirflow.codegen.expression import Expression, argument
 from weirflow.codegen.floats import cast
 from weirflow.devices.cuda.gpu import Array, current_gpu
@@ -19,7 +18,8 @@ from weirflow.ir.dtypes import DType, as_dtype
 
 _BLOCK = 256
 _MANY = 1 << 20  # Elements, from which on there are enough to give each thread four.
-_ARGUMENT_BYTES = 4096
+_BEYOND_32_BITS = 1 << 32
+_MOST_WORDS = 4096 // 8 - 33  # Of a kernel's arguments, beside the count and the dims.
 
 Shape = tuple[int, ...]
 
@@ -30,7 +30,6 @@ class _Launch(NamedTuple):
     blocks: tuple[int]
     shape: Shape
     dims: Shape
-    strides: list[Shape]
     dtypes: list[np.dtype]
     messages: list[str]
 
@@ -56,22 +55,15 @@ def _launch_for(expression: Expression, shapes: tuple[Shape, ...]) -> _Launch:
     columns = zip(*[(1,) * (rank - len(each)) + each for each in shapes], strict=True)
     shape = tuple(0 if 0 in sizes else max(sizes) for sizes in columns)
     dims, present = _merged_axes(shape, shapes)
-    layouts, strides = [], []
-    for index in range(len(shapes)):
-        along = [each[index] for each in present]
-        layouts.append(FLAT if all(along) else STRIDED if any(along) else SINGLE)
-        sizes = [size if runs else 1 for size, runs in zip(dims, along, strict=True)]
-        if layouts[-1] == STRIDED:
-            strides.append(tuple(math.prod(sizes[k + 1 :]) * along[k] for k in range(len(dims))))
-    count, dims = math.prod(shape), dims if strides else []
+    layouts = tuple(zip(*present or [[True] * len(shapes)], strict=True))
+    count = math.prod(shape)
     each = 4 if count >= _MANY else 1
     return _Launch(
-        Module(_source(expression, tuple(layouts), len(dims))),
-        f"elementwise<{'int64_t' if count >> 32 else 'uint32_t'}, {each}>",
+        Module(_source(expression, layouts)),
+        f"elementwise<{'uint32_t' if count < _BEYOND_32_BITS else 'uint64_t'}, {each}>",
         (-(-count // (_BLOCK * each)),),
         shape,
-        tuple(dims),
-        strides,
+        tuple(dims or [1]),
         [np.dtype(y.dtype.as_numpy_dtype) for y in expression.outputs],
         cuda_source.messages(expression),
     )
@@ -81,8 +73,9 @@ _source = functools.lru_cache(maxsize=1024)(cuda_source.kernel_source)
 
 
 def fits_a_launch(expression: Expression) -> bool:
-    """Whether its kernel's arguments are few enough, with broadcasts of up to four axes."""
-    return 40 * len(expression.inputs) + 8 * len(expression.outputs) + 256 < _ARGUMENT_BYTES
+    """Whether its kernel's arguments are few enough."""
+    arrays = len(expression.inputs) + len(expression.outputs)
+    return arrays + 2 * len(cuda_source.messages(expression)) <= _MOST_WORDS
 
 
 def evaluate(expression: Expression, arrays: Sequence[Array]) -> list[Array]:
@@ -90,7 +83,7 @@ def evaluate(expression: Expression, arrays: Sequence[Array]) -> list[Array]:
     gpu, launch = current_gpu(), _launch_for(expression, tuple([x.shape for x in arrays]))
     results = [gpu.empty(launch.shape, dtype) for dtype in launch.dtypes]
     faults = [fault(message) for message in launch.messages]
-    operands = (launch.dims, *results, *arrays, *launch.strides, *faults)
+    operands = (launch.dims, *results, *arrays, *faults)
     launch.module.launch(launch.name, launch.blocks, results[0].size, *operands, block=_BLOCK)
     return results
 
