@@ -21,7 +21,8 @@ def copies_to(address: int, source: Array | np.ndarray) -> list[int]:
     """Those that bring an array of the GPU, or `FEW_BYTES` of the host, to this address."""
     if not isinstance(source, np.ndarray):
         return [address, source.data.ptr, source.nbytes]
-    data, numbers = source.tobytes(), []
+    data = source.tobytes()
+    numbers: list[int] = []
     for start in range(0, len(data), 8):
         word = data[start : start + 8]
         numbers += (address + start, int.from_bytes(word, "little", signed=True), -len(word))

@@ -61,7 +61,8 @@ class _Graph:
         self._held = held
         self._flag.is_armed |= self._can_fail
         self._graph.launch(gpu.stream)
-        results, outward = [], []
+        results: list[Array] = []
+        outward: list[int] = []
         for shape, dtype, address in self._results:
             results.append(y := gpu.empty(shape, dtype))
             outward += (y.data.ptr, address, y.nbytes)
