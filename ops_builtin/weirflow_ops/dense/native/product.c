@@ -369,13 +369,15 @@ static void choose_parts(job *all, int64_t threads) {
     int64_t parts = threads / common_divisor(threads, members);
     /* With more parts a slow thread holds up less, but the operands are read more often. */
     parts *= p->nanoseconds > 8e6 * threads ? 4 : p->nanoseconds > 2e6 * threads ? 2 : 1;
-    double least = -1;
+    /* Fetching an element costs about as much as 16 multiplications, and packing it 24. A small b
+     * may stay in every core's cache, while rows of a are likely to be in the one that made them. */
+    bool is_b_small = p->depth * padded_row(p) <= cached_bytes();
+    double for_b = p->packs_b && !p->packed_b ? 24 : is_b_small ? 4 : 16, least = -1;
     for (int64_t across = 1; across <= smaller(parts, panels); across++) {
         int64_t down = smaller(parts / across, divide_up(p->rows, 4));
         double rows = divide_up(p->rows, down);
         double columns = divide_up(panels, across) * panel_columns(p);
-        /* Fetching an element costs about as much as 16 multiplications, and packing it 24. */
-        double cost = rows * columns + 16 * rows + (p->packed_b ? 16 : 24) * columns;
+        double cost = rows * columns + 16 * rows + for_b * columns;
         if (least < 0 || cost < least) {
             least = cost;
             all->row_parts = down;
