@@ -89,7 +89,7 @@ ARGUMENTS = np.array([np.nan, -np.inf, -3, -2.5, 0, 1e-9, 0.4, 1, 2, 3.5, 24, 26
 def test_special_functions(name):
     first = ARGUMENTS[: -2 if name == "Polygamma" else -1, None]
     margin = 1e-6 if name == "IgammaGradA" else 1e-14  # Terms of 1 / a cancel.
-    agrees(name, first, ARGUMENTS, tolerance=1e-11, margin=margin)
+    agrees(name, first, np.r_[ARGUMENTS, 1e300], tolerance=1e-11, margin=margin)
 
 
 def test_incomplete_beta():

@@ -93,8 +93,8 @@ def test_normal_between_bounds():
 def draws_in_a_loop(count):
     rows = wf.TensorArray(wf.float32, count)
     for i in wf.range(count):
-        noise = wf.random.normal([50, 64]) * wf.random.uniform([50, 64])
-        rows = rows.write(i, wf.random.shuffle(noise + wf.random.truncated_normal([50, 64])))
+        noise = wf.random.normal([70, 64]) * wf.random.uniform([70, 64])
+        rows = rows.write(i, wf.random.shuffle(noise + wf.random.truncated_normal([70, 64])))
     return rows.stack()
 
 
@@ -114,4 +114,5 @@ def test_each_iteration_and_each_run_draws_afresh():
 
 def test_a_loop_that_draws_is_replayed(counts):
     two_runs("/gpu:0")
-    assert counts["replays"] >= 20 and counts["captures"] <= 2, dict(counts)
+    assert counts["replays"] >= 20 and counts["captures"] == 1 and "uploads" not in counts
+    assert counts["launches"] < 4 * counts["replays"]  # So the draws are in the graph.

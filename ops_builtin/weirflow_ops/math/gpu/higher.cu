@@ -80,6 +80,7 @@ WF_DEVICE Number incomplete_gamma(Number a, double x, bool is_upper) {
     if (!(shape > 0 && x > 0)) return a * NAN;
     if (isinf(x)) return !is_upper;
     const Number front = gamma_front(a, x);
+    if (Dual(front).value == 0) return (x > shape) != is_upper;
     if (x > shape + 1) {
         const Number upper = front / continued_fraction(x + 1 - a, [&](double k) { return k * (a - k); },
                                                         [&](double k) { return x + 2 * k + 1 - a; });
