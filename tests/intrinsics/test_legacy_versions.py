@@ -43,3 +43,35 @@ def test_parts_of_variables(run):
         return raw.ResourceGatherNd(v.handle, [[1], [0]], dtype=wf.float32)
 
     assert run(update).numpy().tolist() == [[6, 5], [3, 2]]
+
+
+def corner(v):
+    return raw.ResourceGatherNd(v.handle, [1, 0], dtype=wf.float32)
+
+
+@pytest.mark.parametrize("checkpoints", [None, 2])
+def test_gathering_parts_of_a_variable_has_a_gradient(run, checkpoints):
+    v = wf.Variable([[1.0, 2.0], [3.0, 4.0]])
+
+    def slope():
+        with wf.GradientTape() as tape:
+            _, power = wf.while_loop(
+                lambda i, _: i < 4,
+                lambda i, y: (i + 1, y * corner(v)),
+                (0, 1.0),
+                checkpoints=checkpoints,
+            )
+        return wf.convert_to_tensor(tape.gradient(power, v))
+
+    assert run(slope).numpy().tolist() == [[0, 0], [4 * 3**3, 0]]
+
+
+def test_gathering_parts_of_a_variable_has_a_tangent(run):
+    v = wf.Variable([[1.0, 2.0], [3.0, 4.0]])
+
+    def tangent():
+        with wf.autodiff.ForwardAccumulator(v, wf.constant([[5.0, 6], [7, 8]])) as accumulator:
+            y = corner(v)
+        return accumulator.jvp(y)
+
+    assert run(tangent) == 7

@@ -95,3 +95,23 @@ def test_show(folder, capsys):
     assert '"time":[1,' in (folder / "timed.html").read_text()
     assert main(["show", "graph", "--profile"]) == 1
     assert "must be fed" in capsys.readouterr().err
+
+
+def test_optimize_freezes_every_way_of_reading_a_variable():
+    model, raw = wf.Module(), wf.raw_ops
+    v = model.v = wf.Variable([[1.0, 2.0], [3.0, 4.0]])
+
+    def reads():
+        return {
+            "whole": v + 0,
+            "rows": v.sparse_read([1]),
+            "parts": raw.ResourceGatherNd(v.handle, [[1, 0]], dtype=wf.float32),
+            "shape": raw.VariableShape(v.handle),
+            "ready": raw.VarIsInitializedOp(v.handle),
+        }
+
+    wf.saved_model.save(model, "model", wf.function(reads, input_signature=[]))
+    assert main(["optimize", "model", "frozen.pb"]) == 0
+    assert main(["run", "frozen.pb", "--out", "out.npz"]) == 0
+    results = {name: value.tolist() for name, value in np.load("out.npz").items()}
+    assert results == {name: value.numpy().tolist() for name, value in reads().items()}

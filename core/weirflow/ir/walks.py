@@ -53,7 +53,9 @@ def live_nodes(graph: Graph, outputs: Iterable[SymbolicTensor]) -> list[Operatio
     return [node for node in graph.nodes if node in found]
 
 
-_MERE_READS = ("ReadVariableOp", "VarIsInitializedOp", "ResourceGather", "VariableShape")
+VARIABLE_READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
+"""The stateful ops whose result follows from a variable's value, which they leave as it is."""
+_MERE_READS = (*VARIABLE_READS, "VarIsInitializedOp")
 
 
 def has_effect(node: Operation) -> bool:

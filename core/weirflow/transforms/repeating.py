@@ -16,13 +16,12 @@ from weirflow.frontend.scopes import control_dependencies, get_default_graph
 from weirflow.ir import dtypes
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
-from weirflow.ir.walks import ancestors
+from weirflow.ir.walks import VARIABLE_READS, ancestors
 from weirflow.registry.catalog import ops
 from weirflow.transforms.activity import Entry, carries_gradient
 from weirflow.transforms.custom_gradient import with_gradient
 from weirflow.transforms.reverse import NoGradient, pull_back
 
-_READS = ("ReadVariableOp", "ResourceGather", "VariableShape")
 _CALLBACKS = ("EagerPyFunc", "PyFunc", "PyEffect")  # They may assign to any variable.
 _PASS_ON = ("CheckNumerics", "Print")  # Their output is their first input.
 
@@ -48,7 +47,7 @@ def _steady_reads(graph: Graph) -> list[Operation]:
         _variable_key(x)
         for node in stateful
         for x in node.inputs
-        if x.dtype is dtypes.resource and node.type not in (*_READS, "VarIsInitializedOp")
+        if x.dtype is dtypes.resource and node.type not in (*VARIABLE_READS, "VarIsInitializedOp")
     }
 
     def is_steady(handle: SymbolicTensor) -> bool:
@@ -56,7 +55,20 @@ def _steady_reads(graph: Graph) -> list[Operation]:
         is_apart = not written or (key is not None and written.isdisjoint((key, None)))
         return is_apart and handle in graph.captures and handle._kind.element is not None
 
-    return [node for node in stateful if node.type in _READS and is_steady(node.inputs[0])]
+    return [node for node in stateful if node.type in VARIABLE_READS and is_steady(node.inputs[0])]
+
+
+def read_from(read: Operation, value: Tensor, indices: Tensor | None = None) -> Tensor:
+    """What one of `VARIABLE_READS` gives when its variable has this value."""
+    match read.type:
+        case "VariableShape":
+            return ops.Shape(value, out_type=read.attrs["out_type"])
+        case "ResourceGather":
+            batch = read.attrs["batch_dims"]
+            return ops.GatherV2(value, indices, batch, batch_dims=batch)
+        case "ResourceGatherNd":
+            return ops.GatherNd(value, indices)
+    return ops.Identity(value)
 
 
 class _ReadingOnce(Replay):
@@ -71,13 +83,7 @@ class _ReadingOnce(Replay):
     def emit(self, node: Operation, inputs: list[Tensor]) -> Sequence[Tensor]:
         if node not in self._reads:
             return super().emit(node, inputs)
-        held = self._held[node.inputs[0]]
-        if node.type == "VariableShape":
-            return [ops.Shape(held, out_type=node.attrs["out_type"])]
-        if node.type == "ResourceGather":
-            batch = node.attrs["batch_dims"]
-            return [ops.GatherV2(held, inputs[1], batch, batch_dims=batch)]
-        return [ops.Identity(held)]
+        return [read_from(node, self._held[node.inputs[0]], *inputs[1:])]
 
 
 def reading_first(function: Callable[[], Sequence[Tensor]]) -> Callable[[], list[Tensor]]:

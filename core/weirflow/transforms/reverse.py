@@ -16,6 +16,7 @@ from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.origin import GradientOrigin, Origin, at, user_line
 from weirflow.ir.shapes import are_compatible, format_dims
 from weirflow.ir.tensor import Tensor
+from weirflow.ir.walks import VARIABLE_READS
 from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Node
 from weirflow.runtime.dispatch import current
@@ -244,7 +245,7 @@ class Recorder:
 
 def is_draw(op: Any) -> bool:
     """Of an op with a composite: whether expanding it again would give other values."""
-    return op.traits.stateful and op.name not in ("ResourceGather", "VariableShape")
+    return op.traits.stateful and op.name not in VARIABLE_READS
 
 
 def _through_composite(op: Any, node: Node, incoming: Sequence[Tensor | None]) -> list[Any]:

@@ -20,6 +20,7 @@ from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import has_effect
 from weirflow.registry.catalog import ops
 from weirflow.runtime.values import EagerTensor
+from weirflow.transforms.repeating import read_from
 
 
 def node_name_for(name: str) -> str:
@@ -38,13 +39,11 @@ class _Freeze(Replay):
         handle, *rest = inputs
         if has_effect(node) or not isinstance(handle, EagerTensor) or not handle._element:
             raise UnimplementedError(f"{node.label} changes a variable, so it cannot be frozen.")
+        if node.type == "VarIsInitializedOp":
+            return [wf.constant(True)]
         with working_in(None):
             value = ops.ReadVariableOp(handle, dtype=handle._element.dtype)
-        if node.type == "ResourceGather":
-            return [wf.gather(value, rest[0], batch_dims=node.attrs["batch_dims"])]
-        if node.type == "VariableShape":
-            return [wf.shape(value, node.attrs["out_type"])]
-        return [value if node.type == "ReadVariableOp" else wf.constant(True)]
+        return [value if node.type == "ReadVariableOp" else read_from(node, value, *rest)]
 
 
 def trace(

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
+from weirflow.ir.walks import VARIABLE_READS
 
 # Shapes are the same in all lanes, whatever the values.
 MEASURES = frozenset(["Shape", "ShapeN", "Size", "Rank", "TensorListLength"])
 
 # Stateful ops that do the same whether lanes run together or in turn.
-_HARMLESS = {
-    *("ReadVariableOp", "ResourceGather", "VariableShape", "VarIsInitializedOp"),
-    *("Assert", "CheckNumerics"),
-}
+_HARMLESS = {*VARIABLE_READS, "VarIsInitializedOp", "Assert", "CheckNumerics"}
 _DRAWS = {
     *("_RunKey", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"),
     *("Multinomial", "RandomGamma", "RandomPoissonV2", "RandomShuffle"),
