@@ -9,6 +9,7 @@ import pytest
 import weirflow as wf
 from op_packages import ROOT, python, register
 from optimising import ramp, repeat
+from v1_graphs import Builder
 from weirflow import extend
 from weirflow.formats.graph_files import read_graph_def
 from weirflow_tools.cli import main
@@ -40,6 +41,20 @@ def test_explain_shows_the_graph_the_passes_and_the_memory(explained):
     assert "invariants hoisted 1" in text
     assert re.search(r"Expected peak memory: [\d.]+ kB", text)
     assert "While 'while'" in text
+
+
+def test_explain_shows_a_loop_that_stays_in_primitives(explained):
+    b = Builder()
+    start = b.placeholder("x")
+    (end,) = b.loop(lambda x: b.op("Less", x, b.const(9.0)), lambda x: [b.op("Add", x, x)], [start])
+
+    def imported(x):  # Asking for a node, and not its tensor, keeps the loop from being raised.
+        return wf.import_graph_def(b.graph_def, {"x": x}, [end])[0].outputs[0]
+
+    text = explained(imported, wf.TensorSpec([], wf.float64))
+    (back_edge,) = re.findall(r"Merge\(%\d+, (%\d+)\)", text)
+    assert re.search(rf"{back_edge}: \S+ = NextIteration", text)
+    assert "could not be raised" in text
 
 
 def test_options_switch_passes_and_rules(options, explained):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from weirflow.codegen.expression import Expression, Scalar, walk
@@ -60,14 +59,16 @@ def attribute_texts(node: Operation) -> Iterator[str]:
 class _Printer:
     def __init__(self) -> None:
         self._names: dict[SymbolicTensor, str] = {}
-        self._numbers = itertools.count()
+
+    def _name(self, tensor: SymbolicTensor) -> str:
+        """A Merge names the tensor on its back edge before that is declared."""
+        return self._names.setdefault(tensor, f"%{len(self._names)}")
 
     def declare(self, tensors: Sequence[SymbolicTensor]) -> str:
-        self._names |= {x: f"%{next(self._numbers)}" for x in tensors}
-        return ", ".join(f"{self._names[x]}: {type_text(x)}" for x in tensors)
+        return ", ".join(f"{self._name(x)}: {type_text(x)}" for x in tensors)
 
     def _use(self, tensor: SymbolicTensor) -> str:
-        return constant_text(tensor) if tensor.op.type == "Const" else self._names[tensor]
+        return constant_text(tensor) if tensor.op.type == "Const" else self._name(tensor)
 
     def block(self, graph: Graph, indent: str) -> Iterator[str]:
         for node in graph.nodes:
