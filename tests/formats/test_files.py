@@ -84,3 +84,13 @@ def test_gfile(tmp_path):
     assert gfile.glob(tmp_path / "*") == [str(tmp_path / "copy")]
     with pytest.raises(wf.errors.NotFoundError, match="notes"):
         gfile.GFile(path, "rb")
+
+
+@pytest.mark.parametrize("read_a_line", [next, lambda file: file.readline()])
+def test_gfile_writes_text_where_reading_stopped(tmp_path, read_a_line):
+    (path := tmp_path / "notes").write_bytes(b"one\ntwo\n")
+    with wf.io.gfile.GFile(path, "r+") as file:
+        assert read_a_line(file) == "one\n"
+        file.write("T")
+        assert file.read() == "wo\n"
+    assert path.read_bytes() == b"one\nTwo\n"

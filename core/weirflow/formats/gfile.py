@@ -56,6 +56,8 @@ class GFile:
         """Write text or bytes, whichever the mode."""
         data = file_content.encode() if isinstance(file_content, str) else file_content
         with _local(self.name):
+            if self.mode in ("r+", "w+"):  # Text is read ahead, which leaves the bytes further on.
+                self._file.seek(self._file.tell())
             getattr(self._file, "buffer", self._file).write(data)
 
     def size(self) -> int:
@@ -73,7 +75,9 @@ class GFile:
         return self
 
     def __next__(self) -> Any:
-        return next(self._file)
+        if not (line := self._file.readline()):  # The file's own iterator would disable `tell`.
+            raise StopIteration
+        return line
 
     def __enter__(self) -> GFile:
         return self
