@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +117,16 @@ def test_optimize_freezes_every_way_of_reading_a_variable():
     assert main(["run", "frozen.pb", "--out", "out.npz"]) == 0
     results = {name: value.tolist() for name, value in np.load("out.npz").items()}
     assert results == {name: value.numpy().tolist() for name, value in reads().items()}
+
+
+def test_a_tensorflow_model_is_found_beside_a_checkpoint(folder, capsys):
+    shutil.copytree(Path(__file__).parents[1] / "formats/frozen/tensorflow2", "model")
+    wf.train.Checkpoint(step=wf.Variable(1)).save("model/step")
+    assert main(["info", "model"]) == 0
+    assert "Inputs of the signature" in capsys.readouterr().out
+
+
+def test_show_names_a_page_after_a_folder_with_a_trailing_slash(folder):
+    wf.saved_model.save(wf.function(lambda x: -x, input_signature=[wf.TensorSpec([])]), "minus")
+    assert main(["show", "minus/"]) == 0
+    assert '{"title":"minus",' in (folder / "graph.html").read_text()

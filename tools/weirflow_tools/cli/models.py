@@ -31,7 +31,7 @@ def add_signature_option(parser: argparse.ArgumentParser) -> None:
 
 def format_of(path: str) -> str:
     """One of "saved_model", "tensorflow_model", "checkpoint", "onnx" and "graph_def"."""
-    from weirflow.formats.models import MODEL_FILE
+    from weirflow.formats.models import MODEL_FILE, TENSORFLOW_FILES
     from weirflow.formats.onnx.files import is_onnx_file
     from weirflow.formats.tensor_files import kind_of_file
     from weirflow.training.state_file import checkpoint_exists, latest_checkpoint
@@ -39,7 +39,8 @@ def format_of(path: str) -> str:
     if os.path.isdir(path):
         if os.path.exists(os.path.join(path, MODEL_FILE)):
             return "saved_model"
-        return "checkpoint" if latest_checkpoint(path) else "tensorflow_model"
+        has_model = any(os.path.exists(os.path.join(path, name)) for name in TENSORFLOW_FILES)
+        return "checkpoint" if not has_model and latest_checkpoint(path) else "tensorflow_model"
     if checkpoint_exists(path.removesuffix(".index")):
         return "checkpoint"
     if not os.path.isfile(path):  # It is missing, or a pipe, which can be read only once.

@@ -36,6 +36,6 @@ def show(arguments: argparse.Namespace) -> None:
     profile = wf.profile(trace_calls=0) if arguments.profile else None
     if profile:
         run.compute(graph, fetches, arguments.feed, profile)
-    title = os.path.basename(arguments.graph)
+    title = os.path.basename(os.path.abspath(arguments.graph))
     page_of(title, graph, profile, list(fetches.values())).save(arguments.out)
     print(f"Wrote {arguments.out}")
