@@ -167,3 +167,22 @@ def test_a_branch_in_a_loop_whose_shapes_are_lost_when_it_is_compiled(case):
     specs = [wf.TensorSpec([]), wf.TensorSpec([3]), wf.TensorSpec(None), wf.TensorSpec([], "int32")]
     for pair in zip(wf.function(slopes, specs)(*arguments), slopes(*arguments), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-6)
+
+
+def test_one_tensor_to_hold_constant_needs_no_list():
+    @wf.function
+    def slope(x):
+        doubled = 2 * x
+        return wf.gradients(doubled * x, x, stop_gradients=doubled)[0]
+
+    assert float(slope(wf.constant(3.0))) == 6
+
+
+def test_a_custom_gradient_takes_no_tensor_for_a_pair():
+    x, weight = wf.constant([1.0, 2.0]), wf.Variable(2.0)
+    with pytest.raises(TypeError, match=r"must return \(result, gradient_function\)"):
+        wf.custom_gradient(lambda x: 2 * x)(x)
+    with wf.GradientTape() as tape:
+        y = wf.custom_gradient(lambda x: (weight * x, lambda dy, variables: dy))(x)
+    with pytest.raises(ValueError, match=r"must return \(argument_gradients, variable_gradients"):
+        tape.gradient(y, weight)

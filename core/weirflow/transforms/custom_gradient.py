@@ -26,6 +26,15 @@ from weirflow.transforms.cotangents import dense, zeros_like
 from weirflow.transforms.reverse import BadGradient, checked
 
 
+class BadPair(TypeError, ValueError):
+    """A function did not return a result and its gradient. TensorFlow raises either class."""
+
+
+def _is_pair(value: Any) -> bool:
+    """A tensor of two rows would unpack like one, and lose a row."""
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
 class VariableWatcher:
     """Notes the trainable variables that are used while it is open."""
 
@@ -76,7 +85,10 @@ class Rule:
                     f"{self._what}{at(self._origin)} must take the keyword `variables`, since the "
                     f"function reads {', '.join(v.name for v in self._variables)}."
                 )
-            found, of_variables = self._function(*incoming, variables=list(self._variables))
+            returned = self._function(*incoming, variables=list(self._variables))
+            if not _is_pair(returned):
+                raise self._refuse("must return (argument_gradients, variable_gradients).")
+            found, of_variables = returned
             if len(of_variables) != len(self._variables):
                 raise self._refuse("must give one gradient for each of `variables`.")
         else:
@@ -182,12 +194,19 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         args = nest.map_structure(_as_argument, args)
         watcher = VariableWatcher()
-        result, gradient_function = watcher.call(f, *args, **kwargs)
+        what = f"The custom gradient of {getattr(f, '__name__', 'a function')}"
+        returned = watcher.call(f, *args, **kwargs)
+        if not _is_pair(returned):
+            raise BadPair(
+                f"{what}{at(user_line())} is missing: the function must return "
+                "(result, gradient_function)."
+            )
+        result, gradient_function = returned
         rule = Rule(
             gradient_function,
             [x if isinstance(x, Tensor) else None for x in nest.flatten(args)],
             list(watcher.variables.values()),
-            f"The custom gradient of {getattr(f, '__name__', 'a function')}",
+            what,
             user_line(),
         )
         outputs = [convert_to_tensor(y) for y in nest.flatten(result)]

@@ -38,7 +38,9 @@ def gradients(
     `aggregation_method` are hints about scheduling that change no result here.
     """
     ys = [convert_to_tensor(y) for y in _listed(ys)]
-    graph: Any = getattr(ys[0], "graph", None) if executing_eagerly() else get_default_graph()
+    graph: Any = get_default_graph()
+    if executing_eagerly():
+        graph = getattr(ys[0], "graph", None) if ys else None
     if graph is None:
         raise RuntimeError(
             f"gradients{at(user_line())} needs a graph, but ops are running eagerly.\n"
@@ -46,7 +48,8 @@ def gradients(
         )
     with graph.as_default(), graph.name_scope(name):
         sources = [as_source(x, "gradients") for x in _listed(xs)]
-        stops = [as_source(x, "gradients") for x in _listed(stop_gradients or [])]
+        held = [] if stop_gradients is None else _listed(stop_gradients)
+        stops = [as_source(x, "gradients") for x in held]
         targets = [graph.take(y) for y in ys]
         steps = ancestors(targets)
         if any(is_v1_op(node.type) for node in steps):
