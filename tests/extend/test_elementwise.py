@@ -1,5 +1,7 @@
 """What an op package gets from `elementwise`."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -62,3 +64,17 @@ def test_mistakes_in_an_expression_are_explained(function, advice):
     mistaken = elementwise("TestMistake(x: T) -> y: T", types={"T": FLOATS})(function)
     with pytest.raises(TypeError, match=advice):
         mistaken(1.0)
+
+
+def test_attributes_reach_decorated_functions_and_parameters_with_defaults():
+    def decorated(function):
+        return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+    @elementwise("TestScaled(x: T, *, factor: float = 1.0) -> y: T", types={"T": FLOATS})
+    @decorated
+    def scaled(x, factor=1.0):
+        return x * factor
+
+    scaled.partials(lambda d, x, y, factor=1.0: d * factor)
+    value, slope = wf.value_and_grad(lambda x: scaled(x, factor=3.0))(2.0)
+    assert (float(value), float(slope)) == (6, 3)

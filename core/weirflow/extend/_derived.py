@@ -7,13 +7,13 @@ exported, optimised and differentiated again like one written by hand.
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from weirflow import extend
 from weirflow.codegen.expression import Expression, Scalar, argument
 from weirflow.codegen.loops import operation
-from weirflow.extend._elementwise import named_by
 from weirflow.ir.dtypes import DType, bool_
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
@@ -164,8 +164,16 @@ def _cast(x: Tensor, dtype: DType) -> Tensor:
 
 
 def _apply(rule: Callable[..., Tensor], d: Tensor, node: Node) -> Tensor:
-    attrs = named_by(rule, node.attrs) if rule.__code__.co_kwonlyargcount else {}
-    return rule(d, *node.inputs, *node.outputs, **attrs)
+    given = d, *node.inputs, *node.outputs
+    names = _names_after(rule, len(given))
+    return rule(*given, **{name: node.attrs[name] for name in names if name in node.attrs})
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_after(rule: Callable[..., Tensor], count: int) -> list[str]:
+    """The rule's parameters that so many positional arguments leave to be given by name."""
+    parameters = inspect.signature(rule).parameters.values()
+    return [p.name for i, p in enumerate(parameters) if i >= count or p.kind is p.KEYWORD_ONLY]
 
 
 def gradient_by_partials(rules: Partials, node: Node, dy: Tensor) -> list[Tensor | None]:

@@ -18,19 +18,13 @@ from weirflow.codegen.program import tile_attributes
 from weirflow.ir.dtypes import DType, float32, variant
 from weirflow.ir.shapes import broadcast_dims, merge_dims
 from weirflow.registry import catalog
+from weirflow.registry.binding import named_attributes
 from weirflow.registry.definition import Node, Op, Rule, Traits
 from weirflow.registry.kernels import Attrs
 from weirflow.registry.samples import Draw, Sample
 from weirflow.registry.signature import REQUIRED, Signature
 
 _STORED = frozenset(STORED)
-
-
-def named_by(function: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
-    """Those attributes that are parameters of the function."""
-    code = function.__code__
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return {name: attrs[name] for name in names if name in attrs}
 
 
 def _derived(name: str, first: Any) -> Callable[..., Any]:
@@ -113,7 +107,8 @@ class ElementwiseOp(Op):
             return known
         inputs = [argument(*pair) for pair in enumerate(signature.input_dtypes(attrs))]
         wide = [cast(x, float32) if x.dtype in HALVES else x for x in inputs]
-        results = self._function(*signature.group(wide, attrs), **named_by(self._function, attrs))
+        keywords = named_attributes(self._function, attrs)
+        results = self._function(*signature.group(wide, attrs), **keywords)
         results = results if isinstance(results, tuple | list) else [results]
         dtypes = signature.output_dtypes(attrs)
         if len(results) != len(dtypes):
