@@ -41,3 +41,10 @@ def test_each_error_code_has_a_public_class_that_can_cross_processes():
         assert getattr(wf.errors, kind.__name__) is kind
         error = pickle.loads(pickle.dumps(kind(None, None, "why")))
         assert (type(error), error.message, str(error)) == (kind, "why", "why")
+
+
+def test_only_text_classes_mean_strings():
+    assert all(wf.as_dtype(cls) is wf.string for cls in (str, bytes, object, np.object_, np.str_))
+    for cls in (list, dict, wf.Tensor):
+        with pytest.raises(TypeError, match="not a dtype"):
+            wf.as_dtype(cls)

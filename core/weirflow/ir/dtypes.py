@@ -130,6 +130,7 @@ BY_NUMBER = {dtype.as_datatype_enum: dtype for dtype in ALL}
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_NAME |= {"half": float16, "float": float32, "double": float64}
 _PYTHON_TYPES = {float: float32, int: int64, bool: bool_, complex: complex128}
+_TEXT_TYPES = (str, bytes, np.object_)
 
 
 def as_dtype(type_value: Any) -> DType:
@@ -144,10 +145,17 @@ def as_dtype(type_value: Any) -> DType:
     elif isinstance(type_value, np.dtype):
         found = _from_numpy(type_value)
     elif isinstance(type_value, type):
-        found = _PYTHON_TYPES.get(type_value) or _from_numpy(np.dtype(type_value))
+        found = _PYTHON_TYPES.get(type_value) or _from_class(type_value)
     if found is None:
         raise TypeError(f"{type_value!r} is not a dtype that weirflow has.")
     return found
+
+
+def _from_class(cls: type) -> DType | None:
+    """NumPy takes any class that it does not know for `object`, which would mean strings here."""
+    dtype = np.dtype(cls)
+    is_unknown = dtype.kind == "O" and not (cls is object or issubclass(cls, _TEXT_TYPES))
+    return None if is_unknown else _from_numpy(dtype)
 
 
 @functools.lru_cache(maxsize=256)
