@@ -106,3 +106,28 @@ def test_a_node_def_is_the_nodes_entry_in_the_graph_def():
         assert product.op.node_def.attr["transpose_a"].b
         loop = tf.while_loop(lambda x: x[0, 0] < 9, lambda x: x + second, [first])
         assert loop.op.node_def.op == "While"
+
+
+def test_a_loss_over_many_halves_does_not_overflow(session):
+    errors = np.ones(70_000, np.float16)
+    loss = session.run(tf.losses.mean_squared_error(errors, 3 * errors))
+    assert loss == 4 and loss.dtype == np.float16
+
+
+def test_get_variable_passes_its_modes_on():
+    on_read, total = wf.VariableSynchronization.ON_READ, wf.VariableAggregation.SUM
+    variable = tf.get_variable("count", [], synchronization=on_read, aggregation=total)
+    assert (variable.synchronization, variable.aggregation) == (on_read, total)
+    assert not variable.trainable
+
+
+def test_the_name_of_a_scope_is_no_pattern():
+    dotted, other = (tf.make_template(x, lambda: tf.get_variable("w", [])) for x in ("a.b", "a_b"))
+    dotted(), other()
+    assert [x.name for x in dotted.trainable_variables] == ["a.b/w:0"]
+
+
+def test_a_callable_counts_its_feeds(session):
+    x = tf.placeholder(tf.float32)
+    with pytest.raises(ValueError, match="takes 1 feeds, but got 2"):
+        session.make_callable(x, [x])(1, 2)

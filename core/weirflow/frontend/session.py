@@ -112,7 +112,9 @@ class Session:
         def call(*values: Any, **options: Any) -> Any:
             if options and not accept_options:
                 raise TypeError("To pass options, make the callable with accept_options=True.")
-            return self.run(fetches, dict(zip(feed_list or (), values, strict=True)), **options)
+            if len(values) != len(feeds := feed_list or ()):
+                raise ValueError(f"The callable takes {len(feeds)} feeds, but got {len(values)}.")
+            return self.run(fetches, dict(zip(feeds, values, strict=True)), **options)
 
         return call
 

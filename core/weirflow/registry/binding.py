@@ -164,7 +164,8 @@ class ArrayKernel:
             is_text = kind.dtype is dtypes.string and not isinstance(result, np.ndarray)
             array = np.array(result, object) if is_text else np.asarray(result)
             if self._kernel.widen and _is_short_float(kind.dtype) and array.dtype.kind == "f":
-                array = array.astype(kind.dtype.as_numpy_dtype)
+                with np.errstate(over="ignore"):
+                    array = array.astype(kind.dtype.as_numpy_dtype)
             try:
                 result = values.from_numpy(array)
             except TypeError:

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from weirflow.frontend.v1.collections import global_variables, trainable_variables
 from weirflow.frontend.v1.variable_scopes import VariableScope, variable_scope
 
 
@@ -36,11 +35,11 @@ class Template:
 
     @property
     def global_variables(self) -> list[Any]:
-        return global_variables(f"{self._scope().name}/") if self._has_variables else []
+        return self._scope().global_variables() if self._has_variables else []
 
     @property
     def trainable_variables(self) -> list[Any]:
-        return trainable_variables(f"{self._scope().name}/") if self._has_variables else []
+        return self._scope().trainable_variables() if self._has_variables else []
 
 
 def make_template(

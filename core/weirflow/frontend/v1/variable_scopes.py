@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import enum
 import inspect
+import re
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from weirflow.frontend.scopes import executing_eagerly, get_default_graph, init_
 from weirflow.frontend.v1 import initializers
 from weirflow.frontend.v1.collections import GraphKeys, add_to_collection, get_collection
 from weirflow.frontend.v1.state import Variable
+from weirflow.frontend.variable_modes import VariableSynchronization
 from weirflow.ir import dtypes
 from weirflow.ir.shapes import are_compatible, as_dims, format_dims, is_known
 
@@ -63,7 +65,7 @@ class VariableScope:
 
     def get_collection(self, name: Any) -> list[Any]:
         """The items of a collection that are in this scope."""
-        return get_collection(name, self._inside(""))
+        return get_collection(name, re.escape(self._inside("")))
 
     def global_variables(self) -> list[Variable]:
         """The global variables in this scope."""
@@ -209,17 +211,21 @@ def get_variable(
     _refuse_partitioner(partitioner)
     scope = get_variable_scope()
     initializer = scope.initializer if initializer is None else initializer
+    is_on_read = VariableSynchronization(synchronization or 0) is VariableSynchronization.ON_READ
     options = {
         "shape": shape,
         "dtype": dtype,
         "initializer": initializer,
         "regularizer": regularizer or scope.regularizer,
         "reuse": scope.reuse,
-        "trainable": trainable is None or trainable,
+        "trainable": not is_on_read if trainable is None else trainable,
         "collections": collections,
         "validate_shape": validate_shape,
         "constraint": constraint or scope.constraint,
     }
+    # Only if they are given, since a custom getter need not take them.
+    modes = {"synchronization": synchronization, "aggregation": aggregation}
+    options |= {key: mode for key, mode in modes.items() if mode is not None}
     if getter := custom_getter or scope.custom_getter:
         options["dtype"] = dtype or scope.dtype
         return getter(_find_or_make, scope._inside(name), **options)
