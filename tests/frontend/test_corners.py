@@ -1,6 +1,8 @@
 """Corners of the API where programs rely on just what TensorFlow does."""
 
+import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -239,3 +241,30 @@ def test_einsum_names_the_line_of_a_size_mismatch():
         with pytest.raises(wf.errors.InvalidArgumentError, match=place) as caught:
             run(wf.ones([2, 3]))
         assert isinstance(caught.value, ValueError)
+
+
+@pytest.mark.parametrize("value", [1.5, 2.0, 3.0, -0.5, math.nan])
+def test_only_whole_floats_are_in_a_range(value):
+    @wf.function
+    def is_member(x):
+        return x in range(3), float(x) in range(3)
+
+    assert [bool(found) for found in is_member(wf.constant(value))] == [value in range(3)] * 2
+
+
+def test_a_copy_of_a_variable_keeps_its_settings():
+    variable = wf.Variable(1.0, constraint=abs, aggregation=wf.VariableAggregation.SUM)
+    for twin in (copy.deepcopy(variable), pickle.loads(pickle.dumps(variable))):
+        wf.optimizers.SGD(1.0).apply([3.0], [twin])
+        assert (float(twin), float(variable)) == (2, 1)
+        assert twin.aggregation is wf.VariableAggregation.SUM
+    variable.constraint = lambda x: x
+    assert copy.deepcopy(variable).constraint is variable.constraint
+    with pytest.warns(RuntimeWarning, match="without its constraint"):
+        assert float(pickle.loads(pickle.dumps(variable))) == 1
+
+
+@pytest.mark.parametrize("invariants", [[[]], [[], {"other": []}], [[], 3]])
+def test_shape_invariants_must_be_nested_like_the_variables(invariants):
+    with pytest.raises(ValueError, match=r"test_corners.py:\d+: `shape_invariants` must have"):
+        wf.while_loop(lambda *_: False, lambda *same: same, [0, {"x": 1}], invariants)

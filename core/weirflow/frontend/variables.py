@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -132,6 +133,8 @@ class Variable(Operand):
         self = handle.graph._variables[handle] = object.__new__(cls)
         self.name, self.handle, self._held = name, handle, handle._kind.element
         self.initializer, self.trainable, self.constraint = initializer, trainable, None
+        self.synchronization = VariableSynchronization.AUTO
+        self.aggregation = VariableAggregation.NONE
         self._after, self._snapshot = (), None
         return self
 
@@ -342,7 +345,20 @@ class Variable(Operand):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.numpy(), self.trainable, self.name[:-2], self.shape)
+        settings = {name: getattr(self, name) for name in _SETTINGS}
+        if not _can_pickle(self.constraint):
+            message = f"{self.name!r} is pickled without its constraint, which cannot be pickled."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            settings["constraint"] = None
+        return _restore, self._essentials(), settings
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Variable:
+        twin = memo[id(self)] = _restore(*self._essentials())
+        vars(twin).update({name: getattr(self, name) for name in _SETTINGS})
+        return twin
+
+    def _essentials(self) -> tuple[Any, bool, str, Any]:
+        return self.numpy(), self.trainable, self.name.removesuffix(":0"), self.shape
 
     def __repr__(self) -> str:
         text = f"<wf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}"
@@ -355,6 +371,19 @@ class Variable(Operand):
                 if self.ndim
                 else f"{text}, numpy={self.numpy()!s}>"
             )
+
+
+_SETTINGS = ("constraint", "synchronization", "aggregation")
+
+
+def _can_pickle(value: Any) -> bool:
+    import pickle
+
+    try:
+        pickle.dumps(value)
+    except (AttributeError, TypeError, pickle.PicklingError):
+        return False
+    return True
 
 
 def _restore(value: Any, trainable: bool, name: str, shape: Any) -> Variable:

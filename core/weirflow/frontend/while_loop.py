@@ -25,6 +25,10 @@ from weirflow.registry.catalog import ops
 INDEX = Kind(dtypes.int64, ())
 
 
+class BadInvariants(TypeError, ValueError):
+    """Shape invariants do not fit the loop variables. TensorFlow raises either class."""
+
+
 def add_while(
     cond: Callable[..., Any],
     body: Callable[..., Sequence[Any]],
@@ -210,16 +214,22 @@ def while_loop(
     is_sequence = isinstance(loop_vars, list | tuple)
     variables = list(loop_vars) if is_sequence else [loop_vars]
     # A plain eager loop passes tensor arrays on whole, in `leaves`: taking one apart copies it.
-    expands = not (executing_eagerly() and back_prop and shape_invariants is checkpoints is None)
+    has_options = not back_prop or shape_invariants is not None or checkpoints is not None
+    expands = has_options or not executing_eagerly()
     leaves = nest.flatten(variables, expands)
     carried = [i for i, x in enumerate(leaves) if x is not None and not hasattr(x, "_decompose")]
     labels = _labels(body, variables, expands)
     invariants: list[Dims] = [None] * len(leaves)
     if shape_invariants is not None:
         is_bare = isinstance(shape_invariants, TensorShape | TensorSpec) or not is_sequence
-        invariants = _flat_invariants(
-            variables, [shape_invariants] if is_bare else shape_invariants
-        )
+        declared = [shape_invariants] if is_bare else shape_invariants
+        try:
+            invariants = _flat_invariants(variables, declared)
+        except (LookupError, TypeError, ValueError) as error:
+            raise BadInvariants(
+                f"while_loop{at(user_line())}: `shape_invariants` must have a shape for each of "
+                f"`loop_vars`, nested like {nest.sketch(loop_vars)}."
+            ) from error
     limit = None if maximum_iterations is None else _as_limit(maximum_iterations)
 
     def unflatten(state: Sequence[Tensor]) -> list[Any]:

@@ -119,7 +119,7 @@ def _contains(item: Any, container: Any) -> Any:
         return numbers.as_number(ops.Any(found, 0))
     is_literal = type(fixed(container)) in (list, tuple)
     if compares_symbolically(item) and type(container) is range and container.step == 1:
-        return and_(binary("ge", item, container.start), lambda: binary("lt", item, container.stop))
+        return _is_in_range(item, container.start, container.stop)
     if not compares_symbolically(item) and not (
         is_literal and any(map(compares_symbolically, container))
     ):
@@ -127,6 +127,13 @@ def _contains(item: Any, container: Any) -> Any:
     if not is_literal and not isinstance(container, range) and numbers.wide(item) is None:
         return item in container  # A graph tensor is a key by its identity.
     return any_of([x is item or truth(binary("eq", item, x)) for x in container])
+
+
+def _is_in_range(item: Any, start: int, stop: int) -> Any:
+    is_between = and_(binary("ge", item, start), lambda: binary("lt", item, stop))
+    if not item.dtype.is_floating:
+        return is_between
+    return and_(is_between, lambda: binary("eq", binary("mod", item, 1), 0))
 
 
 def any_of(tests: list[Any]) -> Any:
