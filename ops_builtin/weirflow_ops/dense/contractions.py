@@ -85,9 +85,7 @@ class Term:
 
 def _checked(x: Tensor, size: Size, other: Size) -> Tensor:
     """`x`, once two sizes have been found equal."""
-    if isinstance(size, int) and isinstance(other, int):
-        if size != other:
-            raise ValueError(f"Axes that are paired up have the sizes {size} and {other}.")
+    if isinstance(size, int) and isinstance(other, int) and size == other:
         return x
     message = ["Axes that are paired up have different sizes:", size, other]
     with control_dependencies([ops.Assert(ops.Equal(size, other), message)]):
@@ -275,7 +273,12 @@ def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
         raise ValueError(f"`axes` must pair up distinct axes, but lists {left} and {right}.")
     a_labels: list[Label] = [f"a{axis}" for axis in range(len(a.dims))]
     b_labels: list[Label] = [f"b{axis}" for axis in range(len(b.dims))]
+    needed = list(b.dims)
     for first, second in zip(left, right, strict=True):
         b_labels[second] = a_labels[first]
+        if None not in (a.dims[first], b.dims[second]):
+            needed[second] = a.dims[first]
+    if len(left) > 1 and tuple(needed) != b.dims:  # For one pair, MatMul refuses it.
+        b = ops.EnsureShape(b, shape=needed, name="tensordot")
     inner = [a_labels[axis] for axis in sorted(left)]
     return named(_multiply(Term(a, a_labels), Term(b, b_labels), [], inner).tensor, name)

@@ -61,6 +61,10 @@ class Equation(NamedTuple):
     def output_dims(self, shapes: Sequence[Dims]) -> Dims:
         """Raises ValueError if the axes that share a label disagree."""
         if (labels := self.labels(shapes)) is None:
+            ranked = [index for index, dims in enumerate(shapes) if dims is not None]
+            if ranked:  # These must still agree among themselves.
+                others = Equation([self.inputs[index] for index in ranked], ELLIPSIS)
+                others.output_dims([shapes[index] for index in ranked])
             return None if ELLIPSIS in self.output else (None,) * len(self.output)
         sizes: dict[Label, int | None] = {}
         for term, dims in zip(labels[0], shapes, strict=True):

@@ -74,3 +74,20 @@ def test_tensordot_agrees_with_numpy(call, axes):
 def test_tensordot_refuses_what_does_not_fit(call, axes):
     with pytest.raises(REFUSALS):
         call(lambda x, y: wf.tensordot(x, y, axes), whole(2, 3), whole(3, 2))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: wf.tensordot(whole(2, 3), whole(2, 3), 1),
+        lambda x: wf.tensordot(whole(2, 3), whole(3, 2), 2),
+        lambda x: wf.einsum("...,ij,ij->...", x, whole(2, 3), whole(3, 2)),
+        lambda x: wf.einsum("...,ii->...", x, whole(2, 3)),
+    ],
+)
+def test_sizes_that_differ_are_refused_at_once_with_the_line(mistake):
+    traced = wf.function(mistake).get_concrete_function
+    for attempt, x in (mistake, whole(2)), (traced, wf.TensorSpec(None)):
+        with pytest.raises(ValueError, match=r"at test_contractions\.py:\d+") as caught:
+            attempt(x)
+        assert isinstance(caught.value, wf.errors.InvalidArgumentError)
