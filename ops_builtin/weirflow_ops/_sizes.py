@@ -7,6 +7,7 @@ from typing import Any
 from weirflow.extend import Tensor, constant_value, convert_to_tensor, int32, int64, ops, shape_of
 
 _LARGEST = 2**31 - 1
+_REFUSED = -(2**30)  # No op takes it for a size or an axis, as some would -1.
 
 
 def size_along(x: Tensor, axis: int) -> Any:
@@ -16,16 +17,16 @@ def size_along(x: Tensor, axis: int) -> Any:
 
 
 def narrowed(sizes: Any) -> Tensor:
-    """Sizes that the user gave, as int32. One that does not fit is refused, and does not wrap
-    round: at once if it is known, and otherwise by becoming negative."""
+    """Sizes or axes that the user gave, as int32. One that does not fit is refused, and does not
+    wrap round: at once if it is known, and otherwise by the op that gets it."""
     sizes = convert_to_tensor(sizes, dtype_hint=int32)
     if sizes.dtype is int32:
         return sizes
     wide = ops.Cast(sizes, DstT=int64)
     if (known := constant_value(wide)) is None:
-        wide = ops.SelectV2((wide >= 0) & (wide <= _LARGEST), wide, -1)
-    elif (abs(known) > _LARGEST).any():
-        raise ValueError(f"This size may be at most {_LARGEST:,}, but it is {known}.")
+        wide = ops.SelectV2((wide >= -_LARGEST) & (wide <= _LARGEST), wide, _REFUSED)
+    elif ((known < -_LARGEST) | (known > _LARGEST)).any():
+        raise ValueError(f"This size or axis must fit in int32, but it is {known}.")
     return ops.Cast(wide, DstT=int32)
 
 

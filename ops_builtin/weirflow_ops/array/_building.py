@@ -18,6 +18,7 @@ from weirflow.extend import (
     partial_value,
     shape_of,
 )
+from weirflow_ops._sizes import narrowed
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -52,7 +53,7 @@ def entries_of(vector: Tensor) -> list[Any]:
     """The entries of an integer vector: ints where they are known, and otherwise int32 tensors."""
     if (entries := partial_value(vector)) is None:
         raise ValueError("The vector's length must be known here. Give it one with ensure_shape.")
-    return [cast(vector[i], int32) if entry is None else entry for i, entry in enumerate(entries)]
+    return [narrowed(vector[i]) if entry is None else entry for i, entry in enumerate(entries)]
 
 
 def trailing_shape(x: Tensor, start: int) -> Any:

@@ -27,6 +27,7 @@ from weirflow.extend import (
     op,
     ops,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.array._building import cast, sizes_of
 from weirflow_ops.array._static import Entries, known_entries, unknown_sizes, zeros_array
 
@@ -330,7 +331,7 @@ def required_space_to_batch_paddings(
     input_shape: Any, block_shape: Any, base_paddings: Any = None, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The paddings, at least `base_paddings`, that make blocks fit, and crops for the excess."""
-    sizes, blocks = (cast(convert_to_tensor(x), int32) for x in (input_shape, block_shape))
+    sizes, blocks = narrowed(input_shape), narrowed(block_shape)
     before = after = nothing = 0 * blocks
     if base_paddings is not None:
         before, after = ops.Unpack(convert_to_tensor(base_paddings, int32), num=2, axis=1)

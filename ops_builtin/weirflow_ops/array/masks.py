@@ -27,6 +27,7 @@ from weirflow.extend import (
     float32,
     int8,
     int32,
+    int64,
     normalize_axis,
     op,
     ops,
@@ -190,7 +191,9 @@ def sequence_mask(
         maxlen = ops.Maximum(ops.Max(ops.Reshape(lengths, [-1]), 0), 0)
     maxlen = convert_to_tensor(maxlen)
     places = ops.Range(constant(0, maxlen.dtype), maxlen, 1)
-    limits = cast(ops.ExpandDims(lengths, -1), maxlen.dtype)
+    if lengths.dtype is int64:  # A narrower dtype would wrap them round.
+        places = cast(places, int64)
+    limits = cast(ops.ExpandDims(lengths, -1), places.dtype)
     if (dtype := as_dtype(dtype)) is bool_:
         return ops.Less(places, limits, name=name)
     return ops.Cast(places < limits, DstT=dtype, name=name)

@@ -27,11 +27,13 @@ from weirflow.extend import (
     float32,
     float64,
     format_dims,
+    int32,
     merge_dims,
     op,
     ops,
     zeros_like,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.array import _native
 from weirflow_ops.array._building import (
     cast,
@@ -275,7 +277,7 @@ def scatter_nd(
 ) -> Tensor:
     """Zeros of the given shape, with the updates added at their coordinates."""
     if isinstance(indices, Tensor) and isinstance(shape, Tensor) and shape.dtype in INDICES:
-        shape = cast(shape, indices.dtype)
+        shape = narrowed(shape) if indices.dtype is int32 else cast(shape, indices.dtype)
     return scatter_nd_op(indices, updates, shape, bad_indices_policy=bad_indices_policy, name=name)
 
 

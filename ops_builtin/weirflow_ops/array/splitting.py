@@ -20,13 +20,13 @@ from weirflow.extend import (
     Traits,
     convert_to_tensor,
     format_dims,
-    int32,
     normalize_axis,
     op,
     ops,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import cast, past_lanes
+from weirflow_ops.array._building import past_lanes
 from weirflow_ops.array._static import Entries, known_entries, known_int, replaced, unknown_sizes
 
 _SPLITS = Traits(rearranges=("value",), total=True)
@@ -200,7 +200,7 @@ def split(
 ) -> list[Tensor]:
     """Cuts a tensor into a number of equal parts, or into parts of the listed sizes."""
     if isinstance(axis, Tensor) and axis.dtype in INDICES:
-        axis = cast(axis, int32)
+        axis = narrowed(axis)
     if isinstance(num_or_size_splits, int | numbers.Integral):
         return split_op(axis, value, num_split=num_or_size_splits, name=name)
     sizes = convert_to_tensor(num_or_size_splits)

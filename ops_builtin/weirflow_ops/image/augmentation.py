@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, int32, ops, random_key, shape_of
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.image import adjustments
 from weirflow_ops.image.geometry import as_images
-from weirflow_ops.math.conversion import cast
 from weirflow_ops.random.basic import stateless_uniform
 
 
@@ -61,7 +61,7 @@ def stateless_random_saturation(image: Any, lower: float, upper: float, seed: An
 
 def stateless_random_crop(value: Any, size: Any, seed: Any, name: str | None = None) -> Tensor:
     """A slice of shape `size`, from anywhere in `value` with equal chance."""
-    value, size = convert_to_tensor(value), cast(size, int32)
+    value, size = convert_to_tensor(value), narrowed(size)
     draws = stateless_uniform(shape_of(size), seed, 0, int32.max, int32)
     return ops.Slice(value, draws % ops.Maximum(shape_of(value) - size + 1, 1), size, name=name)
 

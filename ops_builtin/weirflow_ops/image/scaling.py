@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from weirflow.extend import Tensor, convert_to_tensor, float32, int32, ops
-from weirflow_ops._sizes import as_size, larger
+from weirflow_ops._sizes import as_size, larger, narrowed
 from weirflow_ops.image.geometry import as_images, height_and_width, pad_to_bounding_box
 from weirflow_ops.image.resampling import read_size
 from weirflow_ops.math.conversion import cast
@@ -68,7 +68,7 @@ def resize_by(
     if not size.dtype.is_integer:
         raise ValueError(f"The size must be two integers, but is {size.dtype.name}.")
     known = read_size(size)
-    size = cast(size, int32)
+    size = narrowed(size)
     if preserve_aspect_ratio:
         height, width = (known[i] or size[i] for i in (0, 1))
         fitted = _shrunk_to_fit(images, height, width, padded=False)

@@ -21,11 +21,11 @@ from weirflow.extend import (
     float32,
     float64,
     format_dims,
-    int32,
     normalize_axis,
     op,
     ops,
 )
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.nn import _native
 
 _SPECIAL_ROWS = [[200, 0, -200], [0, -np.inf, 1], [1, np.nan, 0], [np.inf, 0, 0], [-np.inf] * 3]
@@ -143,7 +143,7 @@ def _along(rows_op: Op, logits: Any, axis: Any, name: str | None) -> Tensor:
     order: Any
     if known is None or logits.dims is None:
         axes = ops.Range(0, ops.Rank(logits), 1)
-        chosen, last = axes[ops.Cast(axis, DstT=int32)], axes[-1]
+        chosen, last = axes[narrowed(axis)], axes[-1]
         order = ops.SelectV2(ops.Equal(axes, last), chosen, axes)
         order = ops.SelectV2(ops.Equal(axes, chosen), last, order)
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, convert_together, float32, ops, shape_of
+from weirflow_ops._sizes import narrowed
 from weirflow_ops.reductions.reduce import reduce_mean, reduce_sum
 
 
@@ -54,7 +55,7 @@ def sufficient_statistics(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """The count, the sum and the sum of squares of x - shift along `axes`, and the shift."""
     x = convert_to_tensor(x)
-    sizes = ops.GatherV2(shape_of(x), ops.Reshape(axes, [-1]) % ops.Rank(x), 0)
+    sizes = ops.GatherV2(shape_of(x), ops.Reshape(narrowed(axes), [-1]) % ops.Rank(x), 0)
     count = ops.Cast(ops.Prod(sizes, 0), DstT=x.dtype, name=name)
     if shift is not None:
         shift = convert_to_tensor(shift, x.dtype)
