@@ -11,6 +11,7 @@ from typing import Any
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4...
 _MOST_TERMS = 100_000  # Beyond these, a result is NaN.
 _EPSILON = 2.0**-53
+_LAST_FACTORIAL = 170  # The last that a float holds.
 
 
 def positive_digamma(x: Any, log: Callable[[Any], Any] = math.log) -> Any:
@@ -20,6 +21,14 @@ def positive_digamma(x: Any, log: Callable[[Any], Any] = math.log) -> Any:
     for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
         tail = (tail + number / (2 * k)) * inverse_square
     return log(far) - 0.5 / far - tail - sum(1 / (x + k) for k in range(9, -1, -1))
+
+
+def _power(base: float, exponent: float) -> float:
+    """As in C: an infinity of the right sign, where Python would raise."""
+    try:
+        return base**exponent
+    except OverflowError:
+        return -math.inf if base < 0 and exponent % 2 else math.inf
 
 
 def zeta(s: float, q: float) -> float:
@@ -34,7 +43,7 @@ def zeta(s: float, q: float) -> float:
         return 0.0
     count = max(0, math.ceil(20 - q)) + 10
     far = q + count
-    total = sum((q + k) ** -s for k in range(count)) + far ** (1 - s) / (s - 1) + far**-s / 2
+    total = sum(_power(q + k, -s) for k in range(count)) + far ** (1 - s) / (s - 1) + far**-s / 2
     factor = s * far ** (-s - 1) / 2
     for k, number in enumerate(_BERNOULLI, 1):
         total += number * factor
@@ -47,7 +56,8 @@ def polygamma(n: float, x: float) -> float:
     if not n >= 0 or n % 1 != 0:
         return math.nan
     if n > 0:
-        return (1 if n % 2 else -1) * math.gamma(n + 1) * zeta(n + 1, x)
+        factorial = math.gamma(n + 1) if n <= _LAST_FACTORIAL else math.inf
+        return (1 if n % 2 else -1) * factorial * zeta(n + 1, x)
     if x > 0:
         return positive_digamma(x)
     return positive_digamma(1 - x) - math.pi / math.tan(math.pi * (x % 1)) if x % 1 else math.nan
@@ -59,9 +69,8 @@ def _continued_fraction(first: Any, terms: Iterable[tuple[Any, Any]]) -> Any:
     for a, b in itertools.islice(terms, _MOST_TERMS):
         lower, upper = 1 / (b + a * lower or 1e-300), b + a / upper or 1e-300
         value *= (change := upper * lower)
-        if abs(change.real - 1) <= 4 * _EPSILON and abs(change.imag) <= 1e-15 * abs(
-            value.imag / value.real
-        ):
+        is_settled = abs(change.real - 1) <= 4 * _EPSILON
+        if is_settled and abs(change.imag) <= 1e-15 * abs(value.imag / value.real):
             return value
     return math.nan
 

@@ -31,16 +31,13 @@ def _define(
     def guarded(*values: float) -> float:
         try:
             return function(*values)
-        except OverflowError:
-            return math.inf
-        except (ZeroDivisionError, ValueError):
+        except (ArithmeticError, ValueError):
             return math.nan
 
     @made.kernel
     def _(*arrays: np.ndarray) -> np.ndarray:
-        return np.asarray(np.frompyfunc(guarded, len(arrays), 1)(*arrays), float).astype(
-            arrays[0].dtype
-        )
+        results = np.frompyfunc(guarded, len(arrays), 1)(*arrays)
+        return np.asarray(results, float).astype(arrays[0].dtype)
 
     @made.samples
     def _(draw: Draw) -> Iterator[Sample]:

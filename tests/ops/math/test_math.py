@@ -101,3 +101,11 @@ def test_gradient_in_the_last_input(name, leading):
 def test_order_predicates():
     assert wf.math.is_non_decreasing([[1, 1], [2, 3]]) and wf.math.is_strictly_increasing([])
     assert not wf.math.is_strictly_increasing([1, 1]) and not wf.math.is_non_decreasing([2, 1])
+
+
+def test_an_overflow_inside_a_special_function_is_not_taken_for_plus_infinity():
+    orders, exponents = np.array([200.0, 201.0]), np.array([1001.0, 1002.0])
+    assert wf.math.polygamma(orders, 1.0).numpy().tolist() == [-np.inf, np.inf]
+    assert wf.math.zeta(exponents, -0.01).numpy().tolist() == [-np.inf, np.inf]
+    huge = np.float64(1e306)
+    assert not np.isinf([wf.math.igamma(huge, 1.0), wf.math.betainc(huge, 1.0, 0.5)]).any()
