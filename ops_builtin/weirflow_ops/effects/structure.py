@@ -172,9 +172,13 @@ def assert_shapes(
 
 def _read_pattern(pattern: Any) -> tuple[bool, list[Any]]:
     """Whether it allows more outer axes, and its sizes."""
+    if is_tensor(pattern):
+        if (known := constant_value(convert_to_tensor(pattern))) is None:
+            raise TypeError("A shape in assert_shapes must be known before the graph runs.")
+        pattern = known.tolist()
     if not isinstance(pattern, Iterable):
         raise ValueError(f"A shape must be a sequence of sizes and symbols, not {pattern!r}.")
-    sizes = pattern.numpy().tolist() if is_tensor(pattern) else list(pattern)  # type: ignore[attr-defined]
+    sizes = list(pattern)
     is_open = bool(sizes) and sizes[0] in (..., "*")
     if any(size in (..., "*") for size in sizes[1:]):
         raise ValueError(f"Only the first entry of a shape may be `...`, unlike in {pattern!r}.")

@@ -92,3 +92,10 @@ def test_check_numerics_checks_the_gradient_too():
         y = wf.sqrt(debugging.check_numerics(x, "the root"))
     with pytest.raises(Invalid, match="gradient of: the root : Tensor had Inf"):
         tape.gradient(y, x)
+
+
+def test_assert_shapes_takes_a_constant_shape_in_a_function():
+    check = wf.function(lambda x: wf.debugging.assert_shapes([(x, wf.constant([2, 3]))]))
+    check(wf.ones([2, 3]))
+    with pytest.raises(ValueError, match="must have size 3"):
+        check(wf.ones([2, 4]))
