@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from weirflow.extend import Tensor, constant_value, convert_to_tensor, int32, int64, ops, shape_of
+from weirflow.extend import (
+    Tensor,
+    constant_value,
+    convert_to_tensor,
+    dims_of_rank,
+    int32,
+    int64,
+    ops,
+    shape_of,
+)
 
 _LARGEST = 2**31 - 1
 _REFUSED = -(2**30)  # No op takes it for a size or an axis, as some would -1.
 
 
-def size_along(x: Tensor, axis: int) -> Any:
-    """The size of one axis."""
-    size = None if x.dims is None else x.dims[axis]
+def size_along(x: Tensor, axis: Any) -> Any:
+    """The size of one axis, which may itself be a tensor."""
+    size = None if x.dims is None or isinstance(axis, Tensor) else x.dims[axis]
     return shape_of(x)[axis] if size is None else size
 
 
@@ -39,6 +48,15 @@ def as_size(value: Any) -> Any:
         raise ValueError(f"Expected one integer, but got {value!r}.")
     known = constant_value(size)
     return narrowed(size) if known is None else int(known)
+
+
+def known_count(count: Tensor, what: str) -> int | None:
+    """The value of a scalar that counts something, if it is known without running."""
+    dims_of_rank(count.dims, 0, what)
+    value = constant_value(count)
+    if value is not None and value < 0:
+        raise ValueError(f"{what} cannot be negative, but is {value}.")
+    return None if value is None else int(value)
 
 
 def larger(a: Any, b: Any) -> Any:

@@ -27,9 +27,8 @@ def quotas(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") 
         folders |= {"/".join(parts[:depth]) for depth in range(1, len(parts) + 1)}
     for folder in folders:
         old = f"{root}/cpu{folder}/cpu.cfs_"
-        limit = _read(f"{root}{folder}/cpu.max") or _read(f"{old}quota_us") + _read(
-            f"{old}period_us"
-        )
+        limit = _read(f"{root}{folder}/cpu.max")
+        limit = limit or _read(f"{old}quota_us") + _read(f"{old}period_us")
         match limit.split():
             case [quota, period] if quota.isdecimal() and period.isdecimal() and int(period):
                 yield max(1, math.ceil(int(quota) / int(period)))

@@ -18,7 +18,7 @@ from weirflow.extend import (
     partial_value,
     shape_of,
 )
-from weirflow_ops._sizes import narrowed
+from weirflow_ops._sizes import narrowed, size_along
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -30,17 +30,11 @@ def shape_as(x: Tensor, dtype: DType) -> Tensor:
     return constant(list(x.dims), dtype) if is_known(x.dims) else cast(shape_of(x), dtype)
 
 
-def size_at(x: Tensor, axis: Any) -> Any:
-    """The size of one axis: an int where it is known, and otherwise an int32 tensor."""
-    size = x.dims[axis] if x.dims is not None and isinstance(axis, int) else None
-    return shape_of(x)[axis] if size is None else size
-
-
 def sizes_of(x: Tensor) -> list[Any]:
-    """`size_at` for each axis."""
+    """`size_along` for each axis."""
     if x.dims is None:
         raise ValueError("The tensor's rank must be known here. Give it one with ensure_shape.")
-    return [size_at(x, axis) for axis in range(len(x.dims))]
+    return [size_along(x, axis) for axis in range(len(x.dims))]
 
 
 def count_of(x: Tensor) -> Any:
@@ -103,7 +97,7 @@ def sum_into_sources(dy: Tensor, shape: Tensor, rearrange: Callable[[Tensor], Te
 
 def lane_count(node: Node, batched: Sequence[bool]) -> Any:
     """In a batching rule: the number of lanes."""
-    return size_at(node.inputs[list(batched).index(True)], 0)
+    return size_along(node.inputs[list(batched).index(True)], 0)
 
 
 def in_every_lane(x: Tensor, lanes: Any) -> Tensor:

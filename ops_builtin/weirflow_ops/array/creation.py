@@ -81,7 +81,7 @@ def _range_length(start: Any, limit: Any, delta: Any) -> int:
     """The arguments are NumPy scalars: the length is rounded as their dtype rounds."""
     if delta == 0:
         raise ValueError("The `delta` of a range cannot be zero.")
-    if start > limit if delta > 0 else start < limit:
+    if (start > limit) if delta > 0 else (start < limit):
         raise ValueError(f"A range from {start} cannot reach {limit} in steps of {delta}.")
     if np.issubdtype(start.dtype, np.integer):
         return -((int(start) - int(limit)) // int(delta))

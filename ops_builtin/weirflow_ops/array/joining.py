@@ -26,8 +26,9 @@ from weirflow.extend import (
     op,
     ops,
 )
+from weirflow_ops._sizes import size_along
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import cast, past_lanes, size_at, with_lanes
+from weirflow_ops.array._building import cast, past_lanes, with_lanes
 from weirflow_ops.array._static import inserted, known_int, known_shape, replaced, unknown_sizes
 
 _JOINS = Traits(rearranges=("values",), total=True)
@@ -103,7 +104,7 @@ def _joined(shapes: Sequence[Dims], axis: int | None) -> Dims:
 def _split_gradient(node: Node, dy: Tensor) -> Sequence[Tensor | None]:
     *values, axis = node.inputs
     along, needed = known_int(axis), [i for i in range(len(values)) if node.needs(i)]
-    sizes: list[Any] = [size_at(x, axis if along is None else along) for x in values]
+    sizes: list[Any] = [size_along(x, axis if along is None else along) for x in values]
     if len(needed) == 1 and along is not None and dy.dims and not any(map(is_tensor, sizes)):
         # As in concat([inputs, state]). The optimiser can spare the work behind the other parts.
         begin, size = [0] * len(dy.dims), [-1] * len(dy.dims)

@@ -50,7 +50,8 @@ def _reshaped(dims: Dims, wanted: Entries) -> Dims:
         return sizes
     count = math.prod(dims)
     given = math.prod(size for size in sizes if size is not None)
-    if count != given if None not in sizes or given == 0 else count % given:
+    has_room = None in sizes and given != 0  # An open size can make up any multiple.
+    if not (count % given == 0 if has_room else count == given):
         raise ValueError(
             f"Cannot reshape a tensor of shape {list(dims)}, which has {count} elements, "
             f"to shape {list(wanted)}."

@@ -28,12 +28,12 @@ from weirflow.extend import (
     shape_of,
     sum_to_shape,
 )
+from weirflow_ops._sizes import size_along
 from weirflow_ops.array import _native
 from weirflow_ops.array._building import (
     entries_of,
     lane_count,
     prepend,
-    size_at,
     sizes_of,
     sum_into_sources,
 )
@@ -175,7 +175,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
     if x.dims is not None:
         axis = normalize_axis(axis, len(x.dims))
     if x.dims is None or repeats.dims not in [(), (1,)]:
-        indices = repeat_indices_op(repeats, size_at(x, axis))
+        indices = repeat_indices_op(repeats, size_along(x, axis))
         repeated = ops.GatherV2(x, indices, axis)
         # The reshape keeps the gradient dense, as it is for a single count.
         return ops.Reshape(repeated, shape_of(repeated), name=name)

@@ -5,13 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, ops
+from weirflow_ops._spellings import either
 from weirflow_ops.array import gathering, masks, padding, reshaping, reversing, shapes, transposing
-
-
-def _either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    if value is not None and old_value is not None:
-        raise ValueError(f"Give `{name}` or `{old_name}`, not both.")
-    return old_value if value is None else value
 
 
 def shape(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
@@ -26,7 +21,7 @@ def size(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
 
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     """Inserts an axis of size 1."""
-    if (axis := _either("axis", axis, "dim", dim)) is None:
+    if (axis := either(axis=axis, dim=dim)) is None:
         raise ValueError("expand_dims needs an `axis`.")
     return reshaping.expand_dims(input, axis, name)
 
@@ -35,7 +30,7 @@ def squeeze(
     input: Any, axis: Any = None, name: str | None = None, squeeze_dims: Any = None
 ) -> Tensor:
     """Removes the given axes, which must have size 1, or else every such axis."""
-    return reshaping.squeeze(input, _either("axis", axis, "squeeze_dims", squeeze_dims), name)
+    return reshaping.squeeze(input, either(axis=axis, squeeze_dims=squeeze_dims), name)
 
 
 def transpose(
@@ -109,8 +104,8 @@ def reverse_sequence(
     batch_dim: int | None = None,
 ) -> Tensor:
     """For each index i along `batch_axis`, reverses the first `seq_lengths[i]` along `seq_axis`."""
-    seq_axis = _either("seq_axis", seq_axis, "seq_dim", seq_dim)
-    batch_axis = _either("batch_axis", batch_axis, "batch_dim", batch_dim)
+    seq_axis = either(seq_axis=seq_axis, seq_dim=seq_dim)
+    batch_axis = either(batch_axis=batch_axis, batch_dim=batch_dim)
     return reversing.reverse_sequence(input, seq_lengths, seq_axis, batch_axis, name)
 
 
@@ -136,7 +131,7 @@ def space_to_batch(
     block_shape: int | None = None,
 ) -> Tensor:
     """Pads an image, and makes a batch entry of each place within a square block."""
-    block_size = _either("block_shape", block_shape, "block_size", block_size)
+    block_size = either(block_shape=block_shape, block_size=block_size)
     return ops.SpaceToBatch(input, paddings, block_size=block_size, name=name)
 
 
@@ -148,5 +143,5 @@ def batch_to_space(
     block_shape: int | None = None,
 ) -> Tensor:
     """Undoes `space_to_batch`."""
-    block_size = _either("block_shape", block_shape, "block_size", block_size)
+    block_size = either(block_shape=block_shape, block_size=block_size)
     return ops.BatchToSpace(input, crops, block_size=block_size, name=name)

@@ -8,16 +8,9 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, ops
+from weirflow_ops._spellings import either
 from weirflow_ops.dense import convolution_functions as current
 from weirflow_ops.dense.convolution_functions import window_attributes
-
-
-def _either(**spellings: Any) -> Any:
-    """An argument that has an old name and a new one."""
-    old, new = spellings.values()
-    if old is not None and new is not None:
-        raise ValueError("Give `{}` or `{}`, but not both.".format(*spellings))
-    return new if old is None else old
 
 
 def conv1d(
@@ -32,7 +25,7 @@ def conv1d(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.conv1d`."""
-    x = _either(value=value, input=input)
+    x = either(value=value, input=input)
     return current.conv1d(x, filters, stride, padding, data_format, dilations, name)
 
 
@@ -48,7 +41,7 @@ def conv2d(
     filters: Any = None,
 ) -> Tensor:
     """See `wf.nn.conv2d`."""
-    w = _either(filter=filter, filters=filters)
+    w = either(filter=filter, filters=filters)
     return current.conv2d(input, w, strides, padding, data_format, dilations, name)
 
 
@@ -63,7 +56,7 @@ def conv3d(
     filters: Any = None,
 ) -> Tensor:
     """See `wf.nn.conv3d`."""
-    w = _either(filter=filter, filters=filters)
+    w = either(filter=filter, filters=filters)
     return current.conv3d(input, w, strides, padding, data_format, dilations, name)
 
 
@@ -79,8 +72,8 @@ def convolution(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.convolution`."""
-    w = _either(filter=filter, filters=filters)
-    dilations = _either(dilation_rate=dilation_rate, dilations=dilations)
+    w = either(filter=filter, filters=filters)
+    dilations = either(dilation_rate=dilation_rate, dilations=dilations)
     return current.convolution(input, w, strides, padding, data_format, dilations, name)
 
 
@@ -97,7 +90,7 @@ def conv2d_transpose(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.conv2d_transpose`."""
-    x, w = _either(value=value, input=input), _either(filter=filter, filters=filters)
+    x, w = either(value=value, input=input), either(filter=filter, filters=filters)
     return current.conv2d_transpose(
         x, w, output_shape, strides, padding, data_format, dilations, name
     )
@@ -116,7 +109,7 @@ def conv3d_transpose(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.conv3d_transpose`."""
-    x, w = _either(value=value, input=input), _either(filter=filter, filters=filters)
+    x, w = either(value=value, input=input), either(filter=filter, filters=filters)
     return current.conv3d_transpose(
         x, w, output_shape, strides, padding, data_format, dilations, name
     )
@@ -133,7 +126,7 @@ def depthwise_conv2d(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.depthwise_conv2d`."""
-    dilations = _either(rate=rate, dilations=dilations)
+    dilations = either(rate=rate, dilations=dilations)
     return current.depthwise_conv2d(input, filter, strides, padding, data_format, dilations, name)
 
 
@@ -149,7 +142,7 @@ def separable_conv2d(
     dilations: Any = None,
 ) -> Tensor:
     """See `wf.nn.separable_conv2d`."""
-    dilations = _either(rate=rate, dilations=dilations)
+    dilations = either(rate=rate, dilations=dilations)
     return current.separable_conv2d(
         input, depthwise_filter, pointwise_filter, strides, padding, data_format, dilations, name
     )
@@ -168,7 +161,7 @@ def conv2d_backprop_input(
     filters: Any = None,
 ) -> Tensor:
     """The gradient of `conv2d`'s input."""
-    w = _either(filter=filter, filters=filters)
+    w = either(filter=filter, filters=filters)
     return current.conv2d_transpose(
         out_backprop, w, input_sizes, strides, padding, data_format, dilations, name
     )

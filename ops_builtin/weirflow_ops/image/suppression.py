@@ -15,12 +15,12 @@ from weirflow.extend import (
     Op,
     Sample,
     Tensor,
-    constant_value,
     dims_of_rank,
     float16,
     float32,
     op,
 )
+from weirflow_ops._sizes import known_count
 from weirflow_ops.image import _native
 from weirflow_ops.image.cropping import box_count
 
@@ -32,14 +32,10 @@ _PAD = "pad_to_max_output_size: bool = False"
 def _selected_dims(node: Node) -> Dims:
     boxes, scores, limit, *thresholds = node.inputs
     box_count(boxes, scores, "score")
-    dims_of_rank(limit.dims, 0, "max_output_size")
+    count = known_count(limit, "max_output_size")
     for threshold in thresholds:
         dims_of_rank(threshold.dims, 0, "A threshold")
-    count = constant_value(limit)
-    if count is not None and count < 0:
-        raise ValueError(f"max_output_size cannot be negative, but is {count}.")
-    padded = count is not None and node.attrs.get("pad_to_max_output_size")
-    return (int(count),) if padded and count is not None else (None,)
+    return (count if node.attrs.get("pad_to_max_output_size") else None,)
 
 
 def check_thresholds(iou: Any, sigma: Any) -> None:

@@ -6,9 +6,9 @@ import functools
 from typing import Any
 
 from weirflow.extend import Tensor, ops
+from weirflow_ops._spellings import either
 from weirflow_ops.image import cropping, patches, scaling
 from weirflow_ops.image.resampling import read_size
-from weirflow_ops.reductions.axes import either
 
 
 class ResizeMethod:

@@ -18,6 +18,7 @@ from weirflow.extend import (
     Tensor,
     Traits,
     constant_value,
+    convert_to_tensor,
     convert_together,
     dims_of_rank,
     merge_dims,
@@ -25,12 +26,9 @@ from weirflow.extend import (
     ops,
     zeros_like,
 )
+from weirflow_ops.array._static import zeros_array
 from weirflow_ops.linalg import _native
 from weirflow_ops.linalg.matrices import diagonal_length, matrix_dims, over_lanes, stacked
-
-
-def _blank(shape: Sequence[int], like: np.ndarray) -> np.ndarray:
-    return np.full(shape, b"" if like.dtype == object else 0, like.dtype)
 
 
 @op(
@@ -52,7 +50,8 @@ diag_op.batching(over_lanes)
 
 @diag_op.kernel
 def _(diagonal: np.ndarray) -> np.ndarray:
-    return _with_diagonal(_blank((*diagonal.shape, diagonal.shape[-1]), diagonal), diagonal)
+    blank = zeros_array((*diagonal.shape, diagonal.shape[-1]), diagonal.dtype)
+    return _with_diagonal(blank, diagonal)
 
 
 @diag_op.gradient
@@ -169,7 +168,7 @@ band_part_op.native(_native.band_part, types={"T": PLAIN})
 def _(x: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     kept = ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above))
-    return np.where(kept, x, _blank((), x))
+    return np.where(kept, x, zeros_array((), x.dtype))
 
 
 @band_part_op.gradient
@@ -251,9 +250,9 @@ def _is_plain(align: str, *pairs: tuple[Any, int]) -> bool:
 
 
 def _padding(x: Any, value: Any) -> list[Tensor]:
-    (x,) = convert_together(x)
+    x = convert_to_tensor(x)
     if type(value) is int and value == 0:
-        value = _blank((), np.empty(0, x.dtype.as_numpy_dtype))
+        value = zeros_array((), x.dtype.as_numpy_dtype)
     return convert_together(x, value)
 
 

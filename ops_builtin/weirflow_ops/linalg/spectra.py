@@ -101,9 +101,8 @@ def _(node: Node, ds: Tensor, du: Tensor, dv: Tensor) -> Tensor:
     # Each basis may also turn out of its own span.
     u_away = (du - product(u, left)) * inverse[..., None, :]
     v_away = (dv - product(v, right)) * inverse[..., None, :]
-    return product(product(u, core) + u_away, v, adjoint_b=True) + product(
-        u, v_away, adjoint_b=True
-    )
+    within_v = product(product(u, core) + u_away, v, adjoint_b=True)
+    return within_v + product(u, v_away, adjoint_b=True)
 
 
 @svd_op.samples

@@ -15,7 +15,7 @@ _LAST_FACTORIAL = 170  # The last that a float holds.
 
 
 def positive_digamma(x: Any, log: Callable[[Any], Any] = math.log) -> Any:
-    """digamma of a positive float, or of a `Scalar` given its logarithm."""
+    """digamma of a positive float, or of an array or a `Scalar` given its logarithm."""
     far = x + 10
     inverse_square, tail = 1 / (far * far), 0.0
     for k, number in reversed(list(enumerate(_BERNOULLI, 1))):

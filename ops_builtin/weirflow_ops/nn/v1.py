@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, int64, ops
+from weirflow_ops._spellings import either
 from weirflow_ops.nn import layers, losses, max_positions, pools, statistics
 from weirflow_ops.nn import softmax as softmaxes
-from weirflow_ops.reductions.axes import either
 
 
 def softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:

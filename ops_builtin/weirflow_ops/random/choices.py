@@ -16,7 +16,6 @@ from weirflow.extend import (
     Node,
     Sample,
     Tensor,
-    constant_value,
     convert_to_tensor,
     dims_of_rank,
     float32,
@@ -26,26 +25,17 @@ from weirflow.extend import (
     op,
     ops,
     random_key,
-    shape_of,
 )
+from weirflow_ops._sizes import known_count, size_along
 from weirflow_ops.random import _native, streams
 from weirflow_ops.random.basic import check_algorithm, check_seed
-
-
-def _size(tensor: Tensor, what: str) -> int | None:
-    dims_of_rank(tensor.dims, 0, what)
-    if (value := constant_value(tensor)) is None:
-        return None
-    if value < 0:
-        raise ValueError(f"{what} cannot be negative, but is {value}.")
-    return int(value)
 
 
 def categorical_dims(logits: Tensor, num_samples: Tensor) -> Dims:
     rows, classes = dims_of_rank(logits.dims, 2, "The logits")
     if classes == 0:
         raise ValueError("The logits must have at least one class.")
-    return rows, _size(num_samples, "num_samples")
+    return rows, known_count(num_samples, "num_samples")
 
 
 @op(
@@ -99,7 +89,7 @@ def _(draw: Draw) -> Iterator[Sample]:
 def permutation_op(node: Node) -> Dims:
     """The integers below `length`, in an order that depends only on the seed."""
     check_seed(node.inputs[1])
-    return (_size(node.inputs[0], "The length"),)
+    return (known_count(node.inputs[0], "The length"),)
 
 
 permutation_op.native(_native.permutation)
@@ -159,8 +149,7 @@ def stateless_shuffle(
     value = convert_to_tensor(value)
     if value.dims == ():
         return ops.Identity(value, name=name)
-    length = value.dims[0] if value.dims and value.dims[0] is not None else shape_of(value)[0]
-    shuffled = ops.GatherV2(value, permutation_op(length, seed), 0, name=name)
+    shuffled = ops.GatherV2(value, permutation_op(size_along(value, 0), seed), 0, name=name)
     shuffled.set_shape(value.dims)
     return shuffled
 

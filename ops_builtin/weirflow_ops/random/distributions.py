@@ -33,6 +33,7 @@ from weirflow.extend import (
     shape_of,
     sum_to_shape,
 )
+from weirflow_ops.math._series import positive_digamma
 from weirflow_ops.random import _native, streams
 from weirflow_ops.random.basic import drawn_dims
 
@@ -112,20 +113,15 @@ def _(alpha: np.ndarray, sample: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         # The series is long for a large alpha, and cancels far out in the tail.
         far = (a > 1e5) | (x > a + 6 * np.sqrt(a) + 20)
-        limit = np.where(x == a, 1, x * np.log1p((x - a) / a) / (x - a))
-        limit = np.where(a > 1e5, limit, x * (np.log(x) - _digamma(a) + 1 / x) / (x - a + 1))
-        term, factor = np.where(far, 0, x / a), _digamma(a + 1) - np.log(x)
+        if_large = np.where(x == a, 1, x * np.log1p((x - a) / a) / (x - a))
+        in_tail = x * (np.log(x) - positive_digamma(a, np.log) + 1 / x) / (x - a + 1)
+        limit = np.where(a > 1e5, if_large, in_tail)
+        term, factor = np.where(far, 0, x / a), positive_digamma(a + 1, np.log) - np.log(x)
         total, n = term * factor, 1
         while (term > 1e-17 * np.abs(total)).any():
             term, factor, n = term * x / (a + n), factor + 1 / (a + n), n + 1
             total = total + term * factor
     return np.where(x == 0, 0, np.where(far, limit, total)).astype(alpha.dtype)
-
-
-def _digamma(x: np.ndarray) -> np.ndarray:
-    t = 1 / (x + 12) ** 2
-    tail = t * (1 / 12 - t * (1 / 120 - t * (1 / 252 - t * (1 / 240 - t / 132))))
-    return np.log(x + 12) - 0.5 / (x + 12) - tail - sum(1 / (x + i) for i in range(12))
 
 
 @gamma_grad_op.samples

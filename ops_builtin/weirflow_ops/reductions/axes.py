@@ -51,15 +51,6 @@ def known_axis(x: Tensor, axis: Tensor) -> int | None:
     return None if axes is None else axes[0]
 
 
-def known_count(count: Tensor, what: str) -> int | None:
-    """The value of a scalar that counts something, if it is known without running."""
-    dims_of_rank(count.dims, 0, what)
-    value = constant_value(count)
-    if value is not None and value < 0:
-        raise ValueError(f"{what} cannot be negative, but is {value}.")
-    return None if value is None else int(value)
-
-
 def reduced_dims(node: Node) -> Dims:
     """The shape function of a reduction."""
     x, given = node.inputs
@@ -134,11 +125,3 @@ def batch_along_axes(node: Node, batched: Sequence[bool]) -> Any:
 def declared_attrs(node: Node) -> dict[str, Any]:
     """A node's attributes, without the dtypes that its inputs show."""
     return {name: node.attrs[name] for name in getattr(ops, node.type).signature.attrs}
-
-
-def either(**spellings: Any) -> Any:
-    """The value of an argument that has several names, of which at most one may be given."""
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"Give only one of {' and '.join(spellings)}: they mean the same.")
-    return given[0] if given else None

@@ -32,7 +32,7 @@ from weirflow.extend import (
     ops,
     shape_of,
 )
-from weirflow_ops.reductions.axes import known_count
+from weirflow_ops._sizes import known_count
 
 _UNIQUE = "(x: T, *, out_idx: type = int32) -> y: T, idx: out_idx"
 

@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, ops
-from weirflow_ops.reductions.axes import distinct_axes, either
+from weirflow_ops._spellings import either
+from weirflow_ops.reductions.axes import distinct_axes
 from weirflow_ops.reductions.reduce import reduce_max, reduce_sum, root_of_squares
 from weirflow_ops.reductions.statistics import squared_magnitude
 

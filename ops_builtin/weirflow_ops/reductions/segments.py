@@ -28,8 +28,9 @@ from weirflow.extend import (
     ops,
     shape_of,
 )
+from weirflow_ops._sizes import known_count
 from weirflow_ops.reductions import _native
-from weirflow_ops.reductions.axes import NATIVE, known_count
+from weirflow_ops.reductions.axes import NATIVE
 
 
 def row_dims(data: Tensor, ids: Tensor) -> Dims:

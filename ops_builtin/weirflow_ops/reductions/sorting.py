@@ -26,8 +26,9 @@ from weirflow.extend import (
     ops,
     shape_of,
 )
+from weirflow_ops._sizes import known_count, size_along
 from weirflow_ops.reductions import _native
-from weirflow_ops.reductions.axes import NATIVE, as_int32, declared_attrs, known_count
+from weirflow_ops.reductions.axes import NATIVE, as_int32, declared_attrs
 
 
 @op(
@@ -112,7 +113,7 @@ def _sort(values: Any, axis: Any, direction: str, positions: bool, name: str | N
         if axis != last:
             order = [*range(axis), last, *range(axis + 1, last), axis]
             x = ops.Transpose(x, order)
-    length = shape_of(x)[-1] if x.dims is None or x.dims[-1] is None else x.dims[-1]
+    length = size_along(x, -1)
     if direction == "DESCENDING":
         result = top_k_op(x, length)[positions]
     else:

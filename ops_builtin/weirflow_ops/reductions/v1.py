@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from weirflow.extend import Tensor, convert_to_tensor, int32, int64, ops
+from weirflow_ops._spellings import either
 from weirflow_ops.math.distances import clip_by_norm
 from weirflow_ops.reductions import argmax as extremes
 from weirflow_ops.reductions import counting, norms, reduce, searching, statistics
-from weirflow_ops.reductions.axes import either
 
 
 def _named_after(current: Callable[..., Tensor], old: Callable[..., Tensor]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from weirflow.extend import Tensor, float32
-from weirflow_ops.reductions.axes import either
+from weirflow_ops._spellings import either
 from weirflow_ops.strings import editing, hashing, joining, numbers
 
 
