@@ -47,12 +47,12 @@ def masked_crc32c(data: bytes | memoryview) -> int:
 
     A CRC is linear, so long data is cut into lanes that NumPy runs side by side.
     """
-    state, whole = _ALL, len(data) - len(data) % _LANE if len(data) > 32 * _LANE else 0
+    state = _ALL
+    whole = len(data) - len(data) % _LANE if len(data) > 32 * _LANE else 0  # The bytes in lanes.
     for start in range(0, whole, _BLOCK):
         a, b, c, d = _lane_tables()
-        lanes = np.frombuffer(data[start : min(start + _BLOCK, whole)], "<u4").reshape(
-            -1, _LANE // 4
-        )
+        words = np.frombuffer(data[start : min(start + _BLOCK, whole)], "<u4")
+        lanes = words.reshape(-1, _LANE // 4)
         for own in _run_lanes(np.zeros(len(lanes), np.uint32), lanes.T.copy()).tolist():
             state = (
                 a[state & 255] ^ b[state >> 8 & 255] ^ c[state >> 16 & 255] ^ d[state >> 24] ^ own

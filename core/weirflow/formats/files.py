@@ -67,11 +67,9 @@ def remove_stale_scratch(folder: str) -> None:
     """Delete what `replacing` left in processes that were killed long ago."""
     for name in os.listdir(folder or "."):
         if re.fullmatch(r"\.weirflow-[0-9a-f]{16}\.tmp", name):
+            path = os.path.join(folder, name)
             with contextlib.suppress(OSError):
-                if (
-                    time.time() - os.path.getmtime(path := os.path.join(folder, name))
-                    > _STALE_SECONDS
-                ):
+                if time.time() - os.path.getmtime(path) > _STALE_SECONDS:
                     os.unlink(path)
 
 

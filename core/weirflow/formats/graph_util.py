@@ -82,7 +82,7 @@ def convert_variables_to_constants(
     variables = [
         node
         for node in graph_def.node
-        if node.op in ("VarHandleOp", "VariableV2", "Variable")
+        if node.op in old_ops.VARIABLES
         and (variable_names_whitelist is None or node.name in variable_names_whitelist)
         and node.name not in (variable_names_blacklist or ())
     ]

@@ -37,6 +37,7 @@ _UPDATES = {
     "AssignAdd": "AssignAddVariableOp",
     "AssignSub": "AssignSubVariableOp",
 }
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable")  # The ops that stand for one, of any age.
 VARIABLE_OPS = {"Variable", "VariableV2", "IsVariableInitialized", *_UPDATES}
 NAMES = {*RENAMED, *VARIABLE_OPS}
 

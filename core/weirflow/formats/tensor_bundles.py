@@ -18,7 +18,8 @@ from weirflow.formats.model_messages import (
     TrackableObjectGraph,
     parse,
 )
-from weirflow.formats.tensor_files import reading, split_strings
+from weirflow.formats.packing import read_varints, split_strings
+from weirflow.formats.tensor_files import reading
 from weirflow.formats.tensor_protos import read_dims, read_dtype
 from weirflow.ir import dtypes
 from weirflow.ir.errors import UnimplementedError
@@ -31,21 +32,6 @@ _MAGIC, _FOOTER_BYTES = bytes.fromhex("57fb808b247547db"), 48
 _WHAT = "a TensorFlow checkpoint"
 
 
-def _varints(data: bytes, position: int, count: int) -> tuple[list[int], int]:
-    """So many numbers, and the position after them."""
-    numbers: list[int] = []
-    number = shift = 0
-    while len(numbers) < count:
-        if position >= len(data) or shift > 63:
-            raise ValueError("it is cut short or damaged")
-        byte = data[position]
-        position, number, shift = position + 1, number | (byte & 127) << shift, shift + 7
-        if byte < 128:
-            numbers.append(number)
-            number = shift = 0
-    return numbers, position
-
-
 def _block(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of one block. Each key reuses the start of the one before."""
     block, trailer = table[offset : offset + size], table[offset + size : offset + size + 5]
@@ -56,7 +42,7 @@ def _block(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]
         raise ValueError("its index is compressed, which is not supported")
     end, position, key = size - 4 - 4 * int.from_bytes(block[-4:], "little"), 0, b""
     while position < end:
-        (shared, own, length), position = _varints(block, position, 3)
+        (shared, own, length), position = read_varints(block, position, 3)
         if shared > len(key) or shared + own > MAX_KEY_BYTES or position + own + length > end:
             raise ValueError(f"an entry is damaged, or its name is over {MAX_KEY_BYTES} bytes")
         key = key[:shared] + block[position : position + own]
@@ -67,10 +53,10 @@ def _block(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]
 def _table(table: bytes) -> Iterator[tuple[bytes, bytes]]:
     if len(table) < _FOOTER_BYTES or not table.endswith(_MAGIC):
         raise ValueError("it is cut short, damaged, or some other kind of file")
-    (_, _, offset, size), _ = _varints(table, len(table) - _FOOTER_BYTES, 4)
+    (_, _, offset, size), _ = read_varints(table, len(table) - _FOOTER_BYTES, 4)
     reached = 0
     for _, handle in _block(table, offset, size):
-        (offset, size), _ = _varints(handle, 0, 2)
+        (offset, size), _ = read_varints(handle, 0, 2)
         if offset < reached:
             raise ValueError("its blocks overlap")
         reached = offset + size + 1
@@ -122,7 +108,7 @@ class TensorBundle:
             file.seek(entry.offset)
             data = checked = file.read(entry.size)
         if dtype is dtypes.string:  # Its lengths, a checksum of those, and its bytes.
-            lengths, start = _varints(data, 0, math.prod(dims))
+            lengths, start = read_varints(data, 0, math.prod(dims))
             checked = np.array(lengths, "<u4").tobytes() + data[start:]
         if masked_crc32c(memoryview(checked)) != entry.crc32c:
             raise ValueError(f"{name!r} is damaged, since its checksum does not match")

@@ -18,6 +18,7 @@ import numpy as np
 
 from weirflow.formats.errors import UnreadableFileError
 from weirflow.formats.files import open_regular, replacing
+from weirflow.formats.packing import split_strings
 from weirflow.ir import dtypes
 
 VERSION = 1
@@ -146,9 +147,8 @@ def _arrays(header: Mapping[str, Any], data: np.ndarray) -> dict[str, np.ndarray
             raise ValueError(f"the size of {name!r} does not match the bytes that are stored")
         block, position = data[start:end], end
         # Kernels rely on a bool being only zero or one.
-        arrays[name] = (block != 0 if dtype.is_bool else block.view(dtype.as_numpy_dtype)).reshape(
-            shape
-        )
+        flat = block != 0 if dtype.is_bool else block.view(dtype.as_numpy_dtype)
+        arrays[name] = flat.reshape(shape)
     if position != len(data):
         raise ValueError("it has bytes that belong to no tensor")
     return arrays
@@ -163,22 +163,8 @@ def _count(shape: list[int]) -> int:
 def _unpack(array: np.ndarray, dtype: str, shape: list[int]) -> np.ndarray:
     count = _count(shape)
     if dtype != "string":
-        return (
-            np.ravel(array.astype(_COMPLEX[dtype], casting="no", copy=False))
-            .view(dtype)
-            .reshape(shape)
-        )
+        pairs = array.astype(_COMPLEX[dtype], casting="no", copy=False)
+        return np.ravel(pairs).view(dtype).reshape(shape)
     data = array.tobytes()
-    return split_strings(data[8 * count :], np.frombuffer(data, "<u8", count).tolist()).reshape(
-        shape
-    )
-
-
-def split_strings(data: bytes, lengths: list[int]) -> np.ndarray:
-    """A vector of the strings of these lengths, which must use up the data."""
-    if sum(lengths) != len(data):
-        raise ValueError("the lengths of some strings do not match the bytes that are stored")
-    strings, position = np.empty(len(lengths), object), 0
-    for index, length in enumerate(lengths):
-        strings[index] = data[position : (position := position + length)]
-    return strings
+    lengths = np.frombuffer(data, "<u8", count).tolist()
+    return split_strings(data[8 * count :], lengths).reshape(shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from weirflow.formats.errors import InvalidGraphError
 from weirflow.formats.messages import DATA_TYPE_NAMES, REF_OFFSET, TensorProto
+from weirflow.formats.packing import read_varints, split_strings
 from weirflow.ir import dtypes
 from weirflow.ir.dtypes import DType
 from weirflow.ir.shapes import Dims, as_dims, is_known
@@ -106,21 +107,13 @@ def _listed_values(proto: Any, dtype: DType) -> np.ndarray:
 
 def _unpack_strings(content: bytes, count: int, what: str) -> np.ndarray:
     """Packed strings are all the lengths, as varints, and then all the bytes."""
-    lengths: list[int] = []
-    position = length = shift = 0
-    while len(lengths) < count and position < len(content) and shift < 64:
-        byte = content[position]
-        position, length, shift = position + 1, length | (byte & 127) << shift, shift + 7
-        if byte < 128:
-            lengths.append(length)
-            length = shift = 0
-    if len(lengths) != count or position + sum(lengths) != len(content):
-        raise InvalidGraphError(f"{what} does not match the {len(content)} bytes that are stored.")
-    strings = np.empty(count, object)
-    for index, length in enumerate(lengths):
-        strings[index] = content[position : position + length]
-        position += length
-    return strings
+    try:
+        lengths, start = read_varints(content, 0, count)
+        return split_strings(content[start:], lengths)
+    except ValueError:
+        raise InvalidGraphError(
+            f"{what} does not match the {len(content)} bytes that are stored."
+        ) from None
 
 
 def write_array(array: np.ndarray, proto: Any) -> None:

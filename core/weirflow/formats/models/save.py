@@ -231,24 +231,22 @@ def _tensor_of(value: Any) -> Any:
     return value.asset_path if isinstance(value, Asset) else value
 
 
+def _default_signatures(root: Any) -> Any:
+    """Those that it was loaded with, or its only function with an input_signature, if that gives
+    nothing but tensors."""
+    if isinstance(loaded := getattr(root, "signatures", None), Mapping):
+        return loaded
+    members = [root, *_children(root).values()]
+    declared = [x for x in members if isinstance(x, Function) and x.input_signature is not None]
+    if len(declared) != 1:
+        return {}
+    results = declared[0].get_concrete_function().structured_outputs
+    flat = results.values() if isinstance(results, Mapping) else nest.flatten(results)
+    return declared[0] if all(isinstance(y, Tensor) for y in flat) else {}
+
+
 def _signatures(root: Any, given: Any) -> Mapping[str, Any]:
-    """By default those that it was loaded with, or its only function with an input_signature."""
-    if given is None:
-        given = getattr(root, "signatures", None)
-        if not isinstance(given, Mapping):
-            members = [root, *_children(root).values()]
-            declared = [
-                x for x in members if isinstance(x, Function) and x.input_signature is not None
-            ]
-            results = (
-                declared[0].get_concrete_function().structured_outputs
-                if len(declared) == 1
-                else None
-            )
-            flat = results.values() if isinstance(results, Mapping) else nest.flatten(results)
-            return (
-                _signatures(root, declared[0]) if all(isinstance(y, Tensor) for y in flat) else {}
-            )
+    given = _default_signatures(root) if given is None else given
     signatures = given if isinstance(given, Mapping) else {DEFAULT_SERVING_SIGNATURE_DEF_KEY: given}
     for key, function in signatures.items():
         if not isinstance(key, str) or not isinstance(

@@ -230,10 +230,8 @@ class _Reader(ObjectBuilder):
         return LoadedFunction(name, parameters, traces, was_concrete)
 
     def _signature(self, key: str, node: Any) -> Signature:
-        name, keywords = (
-            node.bare_concrete_function.concrete_function_name,
-            node.bare_concrete_function.argument_keywords,
-        )
+        bare = node.bare_concrete_function
+        name, keywords = bare.concrete_function_name, bare.argument_keywords
         specs = specs_in(_structure(self._concrete(name).canonicalized_input_signature))
         return Signature(key, dict(zip(keywords, specs, strict=True)), self._caller(name))
 

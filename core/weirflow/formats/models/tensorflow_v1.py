@@ -13,6 +13,7 @@ from weirflow.formats.messages import GraphDef
 from weirflow.formats.model_messages import VariableDef, parse
 from weirflow.formats.models.loaded import Asset, LoadedObject, Signature, with_signatures
 from weirflow.formats.node_order import node_name
+from weirflow.formats.old_ops import VARIABLES
 from weirflow.formats.tensor_bundles import TensorBundle
 from weirflow.formats.tensor_protos import read_dims, read_dtype
 from weirflow.frontend.variables import Variable
@@ -20,8 +21,6 @@ from weirflow.ir.errors import UnimplementedError
 from weirflow.ir.specs import TensorSpec
 from weirflow.ir.tensor import Tensor
 from weirflow.runtime.values import from_numpy
-
-VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 def pruned(graph_def: Any, wanted: Iterable[str], replaced: Mapping[str, int]) -> Any:
@@ -51,7 +50,7 @@ def load_session_model(folder: str, meta_graph: Any, bundle: TensorBundle | None
     given: dict[str, Variable | Tensor] = {}  # By the name of the node that each replaces.
     vars(root)["variables"] = variables = []
     for node in meta_graph.graph_def.node:
-        if node.op in VARIABLE_OPS and bundle is not None and node.name in bundle:
+        if node.op in VARIABLES and bundle is not None and node.name in bundle:
             value = from_numpy(bundle[node.name])
             variables.append(Variable(value, f"{node.name}:0" in trainable, name=node.name))
             given[node.name] = variables[-1]
@@ -83,7 +82,7 @@ def _signature(key: str, saved: Any, meta_graph: Any, given: Mapping[str, Any]) 
         if x.name.removesuffix(":0") == node_name(x.name)
     }
     part = pruned(meta_graph.graph_def, fetches, replaced)
-    if unsaved := [node.name for node in part.node if node.op in VARIABLE_OPS]:
+    if unsaved := [node.name for node in part.node if node.op in VARIABLES]:
         raise ValueError(f"its folder `variables` has no value for {', '.join(unsaved)}")
     used = {node_name(reference) for node in part.node for reference in node.input}
     used.update(map(node_name, fetches))

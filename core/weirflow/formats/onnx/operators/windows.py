@@ -28,7 +28,7 @@ class Window:
             raise ValueError(f"its strides, dilations and pads must be for {count} axes.")
         if min(*self.kernel, *self.strides, *self.dilations) < 1 or min(pads) < 0:
             raise ValueError(
-                "its kernel, strides and dilations must be positive, and its pads too."
+                "its kernel, strides and dilations must be positive, and no pad negative."
             )
         self.pads = list(zip(pads[:count], pads[count:], strict=True))
         self.spans = [(k - 1) * d + 1 for k, d in zip(kernel, self.dilations, strict=True)]
