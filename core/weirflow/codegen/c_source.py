@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from weirflow.codegen.expression import Scalar, walk
-from weirflow.ir.dtypes import DType, bool_, float32, float64
+from weirflow.ir.dtypes import SIGNED, DType, bool_, float32, float64
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
 _INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
@@ -16,8 +16,7 @@ def c_type(dtype: DType) -> str:
     """The type that holds an element in memory."""
     if dtype in (float32, float64):
         return "float" if dtype is float32 else "double"
-    is_signed = dtype.is_integer and not dtype.is_unsigned
-    return f"{'' if is_signed else 'u'}int{8 * dtype.size}_t"
+    return f"{'' if dtype in SIGNED else 'u'}int{8 * dtype.size}_t"
 
 
 def literal(value: float, dtype: DType) -> str:
@@ -42,7 +41,7 @@ def spell(node: Scalar, operands: Sequence[str]) -> str:
     """The C expression for one primitive, given the names of its operands."""
     kind, dtype = node.kind, node.operands[-1].dtype
     a, b, c = (*operands, "", "")[:3]
-    is_signed = dtype.is_integer and not dtype.is_unsigned
+    is_signed = dtype in SIGNED
     match kind:
         case "div" if dtype.is_integer:
             return f"{b} == 0 ? 0 : {f'{b} == -1 ? -{a} : ' * is_signed}{a} / {b}"

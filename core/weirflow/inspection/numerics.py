@@ -134,7 +134,7 @@ class Checker:
     " loops: list[str]) -> output: T",
     traits=Traits(stateful=True),
 )
-def check_op(node: Node) -> Kind:
+def check_finite(node: Node) -> Kind:
     """Passes `value` on, unless it has a NaN or a new infinity.
 
     `loops` describes the enclosing loops, outermost first. For each, `counts` has its index, and
@@ -143,11 +143,11 @@ def check_op(node: Node) -> Kind:
     return node.inputs[0]._kind
 
 
-check_op.title = "The numerics check"
-check_op.native(CHECK_FINITE, types={"T": (dtypes.float32, dtypes.float64)})
+check_finite.title = "The numerics check"
+check_finite.native(CHECK_FINITE, types={"T": (dtypes.float32, dtypes.float64)})
 
 
-@check_op.kernel
+@check_finite.kernel
 def _(
     value: np.ndarray, sources: list[np.ndarray], counts: list[np.ndarray], what: str, loops: Any
 ) -> np.ndarray:
@@ -203,7 +203,7 @@ class SpecialiseChecked(Specialise):
         return []
 
     def _checked(self, node: Operation, value: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-        return check_op(
+        return check_finite(
             value,
             list(filter(_is_inexact, inputs)),
             [count for loop, index in self._loops for count in (index, self._undone_by(loop))],

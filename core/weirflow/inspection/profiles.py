@@ -94,7 +94,8 @@ class Profile:
         """A summary, and this many rows of a table for each of `by`: "op", "line" or "node"."""
         if not set(by) <= _KEYS.keys():
             raise ValueError(f"`by` must be a tuple of 'op', 'line' and 'node', not {by!r}.")
-        calls, seconds = (sum(row[field] for row in self.by_op()) for field in (1, 2))  # type: ignore[misc]
+        totals = self.by_op()
+        calls, seconds = sum(row.calls for row in totals), sum(row.seconds for row in totals)
         lines = [
             f"{calls:,} op calls took {format_time(seconds)}; the block took "
             f"{format_time(self.seconds)}. Peak memory: {_format_bytes(self.peak_bytes)}, of which "

@@ -118,12 +118,12 @@ class _Writer:
                 span = spans.setdefault(key, [start, end])
                 span[1] = max(span[1], end)
         for number, ((_, device, loops, iterations), (start, end)) in enumerate(spans.items()):
-            shared = {
+            shared: Event = {
                 "cat": "iteration",
                 "name": f"frame {loops[-1]}",
                 "id2": {"local": hex(number)},
+                "pid": self._process(device),
             }
-            shared["pid"] = self._process(device)  # type: ignore[assignment]
             details = {"iteration": " > ".join(map(str, iterations))}
             yield {"ph": "b", **shared, "ts": self.time(start), "args": details}
             yield {"ph": "e", **shared, "ts": self.time(end)}

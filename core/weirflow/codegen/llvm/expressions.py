@@ -6,13 +6,9 @@ from collections.abc import Sequence
 
 from weirflow.codegen.expression import Scalar, argument, walk
 from weirflow.codegen.llvm.text import Function, Vector, element_type, literal, suffix, vector_type
-from weirflow.ir.dtypes import DType, bool_, float32
+from weirflow.ir.dtypes import SIGNED, DType, bool_, float32
 
 _ALWAYS_INLINE_BYTES = 32
-
-
-def _is_signed(dtype: DType) -> bool:
-    return dtype.is_integer and not dtype.is_unsigned
 
 
 class Evaluation:
@@ -44,10 +40,10 @@ class Evaluation:
     def _compare(self, kind: str, a: Vector, b: Vector) -> Vector:
         if a.dtype.is_floating:
             test = f"fcmp {'une' if kind == 'ne' else 'o' + kind}"
+        elif kind in ("eq", "ne"):
+            test = f"icmp {kind}"
         else:
-            test = (
-                f"icmp {'' if kind in ('eq', 'ne') else 's' if _is_signed(a.dtype) else 'u'}{kind}"
-            )
+            test = f"icmp {'s' if a.dtype in SIGNED else 'u'}{kind}"
         return Vector(self._f.let(f"{test} {a}, {b.name}"), bool_, self._count)
 
     def _compute(self, node: Scalar, *operands: Vector) -> Vector:
@@ -82,7 +78,7 @@ class Evaluation:
             case "eq" | "ne" | "lt" | "le":
                 return self._compare(kind, a, b)
             case "shl" | "shr":
-                opcode = "shl" if kind == "shl" else "ashr" if _is_signed(dtype) else "lshr"
+                opcode = "shl" if kind == "shl" else "ashr" if dtype in SIGNED else "lshr"
                 return self._binary(
                     opcode, a, self._binary("and", b, self._splat(8 * dtype.size - 1, dtype))
                 )
@@ -106,7 +102,7 @@ class Evaluation:
     def _divide(self, kind: str, a: Vector, b: Vector) -> Vector:
         f, zero, one = self._f, self._splat(0, a.dtype), self._splat(1, a.dtype)
         by_zero = self._compare("eq", b, zero)
-        if not _is_signed(a.dtype):
+        if a.dtype not in SIGNED:
             return f.select(by_zero, zero, self._binary(f"u{kind}", a, f.select(by_zero, one, b)))
         negates = self._compare("eq", b, self._splat(-1, a.dtype))
         result = self._binary(f"s{kind}", a, f.select(self._binary("or", by_zero, negates), one, b))
@@ -116,7 +112,7 @@ class Evaluation:
 
     def _cast(self, x: Vector, dtype: DType) -> Vector:
         f, source = self._f, x.dtype
-        sign = "s" if _is_signed(source) else "u"
+        sign = "s" if source in SIGNED else "u"
         if dtype is bool_:
             return self._compare("ne", x, self._splat(0, source))
         if element_type(source) == element_type(dtype):
@@ -124,7 +120,7 @@ class Evaluation:
         if source.is_floating and dtype.is_floating:
             return f.convert("fptrunc" if dtype is float32 else "fpext", x, dtype)
         if source.is_floating:
-            name = f"llvm.fpto{'s' if _is_signed(dtype) else 'u'}i.sat"
+            name = f"llvm.fpto{'s' if dtype in SIGNED else 'u'}i.sat"
             types = f"{suffix(dtype, x.count)}.{suffix(source, x.count)}"
             return f.call(f"{name}.{types}", dtype, x.count, x)
         if dtype.is_floating:
