@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from weirflow.frontend.apply import bind
 from weirflow.frontend.graphs import Graph
 from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir import dtypes
@@ -138,9 +139,8 @@ class _Region:
             if not is_ordered:
                 self.latest = {}
             if node.subgraphs:
-                outputs, done = (self._loop if node.type == "While" else self._branch)(
-                    node, controls
-                )
+                flatten = self._loop if node.type == "While" else self._branch
+                outputs, done = flatten(node, controls)
                 self.copies[node] = [tensor.op for tensor in done]
             else:
                 chains = self.chains.of(node)
@@ -165,18 +165,14 @@ class _Region:
             return [(selector, 0), (selector, 1)]
 
         def test(op: Any, *inputs: SymbolicTensor) -> SymbolicTensor:
-            from weirflow.frontend.apply import bind
-
             node = self.add(op, inputs, [_FLAG])
             node.attrs = bind(op, inputs, {})[1]
             return node.outputs[0]
 
         number = lambda k: self.constant(k, np.int32)  # noqa: E731
         guards = [(test(ops.Equal, selector, number(k)), 1) for k in range(count - 1)]
-        too_low, too_high = (
-            test(ops.Less, selector, number(0)),
-            test(ops.Greater, selector, number(count - 2)),
-        )
+        too_low = test(ops.Less, selector, number(0))
+        too_high = test(ops.Greater, selector, number(count - 2))
         return [*guards, (test(ops.LogicalOr, too_low, too_high), 1)]
 
     def _branch(self, node: Operation, controls: list[Operation]) -> tuple[list[Any], list[Any]]:

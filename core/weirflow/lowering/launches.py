@@ -21,7 +21,7 @@ from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.walks import has_effect
 from weirflow.lowering.residence import Residence, loop_depth
-from weirflow.passes.facts import cannot_fail
+from weirflow.passes.facts import cannot_fail, take_over
 from weirflow.registry.catalog import ops
 
 Group: TypeAlias = list[Operation]
@@ -167,9 +167,8 @@ class Grouping:
         }
         op = ops._StatefulLaunch if first.is_stateful else ops._Launch
         whole = Operation(first.graph, op, [x for x, _ in inputs], attrs, first.name, first.origin)
-        whole.control_inputs, whole.outputs = first.control_inputs, outputs
-        for index, y in enumerate(outputs):
-            y.op, y.value_index = whole, index
+        whole.control_inputs = first.control_inputs
+        take_over(whole, outputs)
         return whole
 
     def _carried(self, tensor: SymbolicTensor) -> dtypes.DType:

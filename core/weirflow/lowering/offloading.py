@@ -54,13 +54,9 @@ class Offloading:
         for each in [graph, *[inner for node in graph.walk() for inner in node.subgraphs]]:
             grouping.rewrite(each)
         self.launches, self.transfers = grouping.launches, self.transfers + grouping.uploads
-        for tensor in self._homes:
-            tensor.dtype, tensor.dims, tensor._element, tensor._length = (
-                dtypes.string,
-                (),
-                None,
-                None,
-            )
+        for tensor in self._homes:  # To the host, a box is one string.
+            tensor.dtype, tensor.dims = dtypes.string, ()
+            tensor._element = tensor._length = None
 
     def _connect(self, graph: Graph, output_gpus: Sequence[int | None], swaps: bool) -> None:
         nodes, graph.nodes = graph.nodes, []

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
@@ -37,6 +38,7 @@ def _is_small(tensor: SymbolicTensor | Kind) -> bool:
 
 
 def _bound(dims: Sequence[int]) -> int:
+    """The number of elements, were no axis empty."""
     count = 1
     for size in dims:
         count *= size or 1
@@ -74,6 +76,7 @@ class _Builder:
         self._slots: dict[SymbolicTensor, Slot] = {}
         self._roots: dict[SymbolicTensor, SymbolicTensor] = {}  # Of aliases.
         self._free: dict[int, list[int]] = collections.defaultdict(list)  # Offsets by size.
+        self._pinned: Collection[Slot] = ()  # Owned, but their place in the arena is not.
         self._steps: list[Step] = self.program.steps
         self._loops: tuple[Loop, ...] = ()
         self._node: Operation | None = None
@@ -106,13 +109,17 @@ class _Builder:
         slot = self._slots[tensor] = self._new_slot(tensor)
         return slot
 
+    def _view(self, base: Slot, dims: Any) -> Slot:
+        """A slot of other dims on top of this one."""
+        view = Slot(len(self.program.slots), base.dtype, dims, base.depth)
+        view.offset, view.storage = base.offset, base.storage
+        self.program.slots.append(view)
+        return view
+
     def _alias(self, result: SymbolicTensor, source: SymbolicTensor) -> None:
         slot = self._slots[source]
         if slot.offset is not None and slot.dims != result.dims:
-            base = slot
-            slot = Slot(len(self.program.slots), base.dtype, result.dims, base.depth)  # type: ignore[arg-type]
-            slot.offset, slot.storage = base.offset, base.storage
-            self.program.slots.append(slot)
+            slot = self._view(slot, result.dims)
         self._slots[result] = slot
 
     def _root(self, tensor: SymbolicTensor) -> SymbolicTensor:
@@ -127,8 +134,6 @@ class _Builder:
             after.others.append(slot.index)
         else:
             self._emit(Opcode.RELEASE, outputs=[slot])
-
-    _pinned: Collection[Slot] = frozenset()  # Owned, but their place in the arena is not.
 
     # Instructions
 
@@ -162,9 +167,7 @@ class _Builder:
             is_last = last[source.storage] == index
             spare = spares.get(source.storage)
             if spare is not None and source.dims != spare.dims:
-                view = Slot(len(self.program.slots), spare.dtype, source.dims, spare.depth)
-                view.offset, view.storage = spare.offset, spare
-                self.program.slots.append(spare := view)
+                spare = self._view(spare, source.dims)
             self._copy(target, spare or source, is_last and (spare is not None or source in owned))
 
     def _copy(self, target: Slot, source: Slot, may_move: bool) -> None:
@@ -231,12 +234,9 @@ class _Builder:
         if node.type == "NoOp":
             instruction.opcode, instruction.jump = Opcode.JUMP, instruction.index + 1
             self._steps.pop()
-        instruction.flags = [
-            self._flags(slot, instruction, slot in takeable and inputs.count(slot) == 1)
-            if slot.offset is None and len(inputs) < 64
-            else self._flags(slot, instruction, False)
-            for slot in inputs
-        ]
+        is_narrow = len(inputs) < 64  # Counting takes quadratic time.
+        offered = {x for x in takeable if is_narrow and x.offset is None and inputs.count(x) == 1}
+        instruction.flags = [self._flags(slot, instruction, slot in offered) for slot in inputs]
         for x in dying:
             self._give_up(self._slots[x], instruction)
         return instruction

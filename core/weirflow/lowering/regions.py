@@ -17,6 +17,7 @@ from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.lowering.pipeline import optimised
 from weirflow.lowering.settings import Settings
 from weirflow.lowering.tiers import make_plan
+from weirflow.passes.facts import take_over
 from weirflow.registry.catalog import ops
 from weirflow.runtime.plan_calls import PlanKernel
 
@@ -85,9 +86,8 @@ def as_one_node(
     controls = dict.fromkeys([c for node in nodes for c in node.control_inputs if c not in inside])
     attrs = {"region": Region(function, nodes, [*[y.op for y in outputs], nodes[-1]], settings)}
     whole = Operation(first.graph, op, inputs, attrs, first.name, first.origin, tuple(controls))
-    whole.device, whole.outputs = place_of(first.device).name, outputs
-    for index, y in enumerate(outputs):
-        y.op, y.value_index = whole, index
+    whole.device = place_of(first.device).name
+    take_over(whole, outputs)
     return whole
 
 

@@ -37,7 +37,10 @@ def _loops_before(graph: Graph) -> dict[Operation, int]:
 
 
 def has_independent_loops(graph: Graph) -> bool:
-    """Whether some loop need not wait for the one before. Bits would take quadratic memory."""
+    """Whether some loop need not wait for the one before.
+
+    This is asked of every graph with two loops, for which `_loops_before` takes quadratic memory.
+    """
     latest: dict[Operation, int] = {}  # The number of the last loop that a node is, or waits for.
     effects = count = 0
     for node in graph.nodes:

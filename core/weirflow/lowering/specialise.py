@@ -15,7 +15,7 @@ from weirflow.frontend.graphs import Graph
 from weirflow.frontend.random_keys import Streams, global_streams
 from weirflow.frontend.replay import Replay
 from weirflow.frontend.scopes import get_default_graph, working_in
-from weirflow.intrinsics.primitives import PRIMITIVES
+from weirflow.intrinsics.primitives import PRIMITIVES, loosened
 from weirflow.ir import graph as ir
 from weirflow.ir.errors import InvalidArgumentError, UnimplementedError
 from weirflow.ir.graph import Operation, SymbolicTensor
@@ -79,13 +79,9 @@ class Specialise(Replay):
             raise InvalidArgumentError(f"{node.label} must be fed a value.")
         if node.type == "Const" and node.control_inputs and self.has_primitives:
             return [ops.Identity(node.attrs["value"], name=node.name)]  # It may be dead.
-        if node.type in ("Const", "If", "While") or node.type in PRIMITIVES:
-            return (
-                self._primitive(node, inputs)
-                if node.type in PRIMITIVES
-                else super().emit(node, inputs)
-            )
-        if op._find_kernel(node.attrs) is not None:
+        if node.type in PRIMITIVES:
+            return self._primitive(node, inputs)
+        if node.type in ("Const", "If", "While") or op._find_kernel(node.attrs) is not None:
             return super().emit(node, inputs)
         if "composite" not in op._rules:
             if "GPU" in graph._device and not self._state.hides_gpus:
@@ -113,8 +109,6 @@ class Specialise(Replay):
             if not inputs:
                 raise InvalidArgumentError(f"{node.label} is in a cycle that nothing enters.")
             if len(inputs) < len(node.inputs):
-                from weirflow.intrinsics.primitives import loosened
-
                 kinds = [loosened(inputs[0]._kind), node.outputs[1]._kind]
                 graph = get_default_graph()
                 return graph.add_node(node.definition, inputs, node.attrs, node.name, kinds).outputs
@@ -135,10 +129,8 @@ def specialise(
     walk: type[Specialise] = Specialise,
 ) -> Graph:
     """The graph as a function of inputs of these kinds, with these outputs."""
-    graph, replay = (
-        Graph(_function=getattr(source, "name", None) or "run"),
-        walk(state, outputs, source),
-    )
+    graph = Graph(_function=getattr(source, "name", None) or "run")
+    replay = walk(state, outputs, source)
     with working_in(graph):
         for x, kind in zip(source.inputs, kinds or [x._kind for x in source.inputs], strict=True):
             graph.add_input(kind, x.op.name)

@@ -196,6 +196,13 @@ def count_uses(root: Graph) -> collections.Counter[SymbolicTensor]:
     return collections.Counter(used)
 
 
+def take_over(node: Operation, outputs: list[SymbolicTensor]) -> None:
+    """Make other nodes' outputs this one's, so that their users need no change."""
+    node.outputs = outputs
+    for index, y in enumerate(outputs):
+        y.op, y.value_index = node, index
+
+
 def relink(node: Operation, own: Sequence[SymbolicTensor]) -> None:
     """Bring an If or While up to date with its graphs, after those have been edited."""
     for graph in node.subgraphs:

@@ -211,9 +211,7 @@ def _fused(group: _Group, outputs: list[SymbolicTensor]) -> Operation:
     fused = Operation(
         like.graph, ops._Fused, inputs, attrs, like.name, like.origin, (), like.device
     )
-    fused.outputs = outputs
-    for index, y in enumerate(outputs):
-        y.op, y.value_index = fused, index
+    facts.take_over(fused, outputs)
     return fused
 
 

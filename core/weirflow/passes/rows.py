@@ -151,7 +151,5 @@ def _joined(
         "_title": last.attrs.get("_title") or last.definition.title,
     }
     joined = Operation(graph, row_blocks, inputs, attrs, last.name, last.origin, (), last.device)
-    joined.outputs = outputs
-    for index, y in enumerate(outputs):
-        y.op, y.value_index = joined, index
+    facts.take_over(joined, outputs)
     return joined

@@ -91,6 +91,7 @@ def drop_single_part(node: Operation) -> Tensor | None:
 
 
 def _are_alike(tensors: Sequence[SymbolicTensor]) -> bool:
+    """Of a Pack's inputs. Had their known shapes differed, it would have been refused."""
     return all(is_known(x.dims) for x in tensors)
 
 
@@ -117,7 +118,6 @@ def index_stack(
     is_index = node.attrs["shrink_axis_mask"] == 1 and not any(others) and strides.tolist() == [1]
     if not (is_index and pack.attrs["axis"] == 0 and _are_alike(pack.inputs)):
         return None
-    is_within = begin.shape == end.shape == (1,) and -len(pack.inputs) <= begin[0] < len(
-        pack.inputs
-    )
+    count = len(pack.inputs)
+    is_within = begin.shape == end.shape == (1,) and -count <= begin[0] < count
     return pack.inputs[begin[0]] if is_within else None
