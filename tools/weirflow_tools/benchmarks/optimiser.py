@@ -6,7 +6,6 @@ The status is 1 if any misses its target.
 from __future__ import annotations
 
 import functools
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from weirflow.frontend.graphs import Graph
 from weirflow.lowering.specialise import State, specialise
 from weirflow.passes.options import Options
 from weirflow.passes.pipeline import optimise
+from weirflow_tools.benchmarks.timing import peak_resident_bytes
 
 NODES_PER_LAYER = 9  # With the constants.
 
@@ -46,12 +46,6 @@ def time_is_linear() -> bool:
         _, count, seconds = optimised(program, spec, spec)
         print(f"{count:6} nodes: {seconds:5.2f} s, {seconds / count * 1e6:3.0f} us each")
     return seconds < 2
-
-
-def peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
 
 
 def chain_fits() -> bool:

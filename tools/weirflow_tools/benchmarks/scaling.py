@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import weirflow as wf
+from weirflow_tools.benchmarks.timing import peak_resident_bytes
 
 MOST_GROWTH = 1.3  # Of the time for each node.
 STAGES = ["build", "gradient", "first run", "next run"]
@@ -98,7 +98,7 @@ def measure(name: str, nodes: int) -> tuple[int, list[float], float]:
         times.append(time.process_time())
         function(x)
     times.append(time.process_time())
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    megabytes = peak_resident_bytes() / 2**20
     return counts[0], list(np.diff(times)), megabytes
 
 
@@ -113,6 +113,8 @@ def main() -> int:
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=f"of {', '.join(GRAPHS)}")
     parser.add_argument("--nodes", type=int, default=20_000, help="of the smaller graph")
     options, is_linear = parser.parse_args(), True
+    if unknown := sorted(set(options.graphs) - set(GRAPHS)):
+        parser.error(f"there is no graph {', '.join(unknown)}")
     print(f"{'seconds':10} {'nodes':>8}", *[f"{x:>10}" for x in [*STAGES, "all", "peak MB"]])
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as processes:
         for name in options.graphs or GRAPHS:

@@ -220,7 +220,10 @@ PARTS: dict[str, Callable[[], bool]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
-    missed = [name for name in parser.parse_args().parts or PARTS if not PARTS[name]()]
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := sorted(set(names) - set(PARTS)):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    missed = [name for name in names if not PARTS[name]()]
     print(f"Missed: {', '.join(missed)}." if missed else "All targets are met.")
     return int(bool(missed))
 

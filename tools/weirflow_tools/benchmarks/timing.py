@@ -1,7 +1,9 @@
-"""Timing for comparisons."""
+"""Time and memory, for comparisons."""
 
 from __future__ import annotations
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 
@@ -15,3 +17,9 @@ def fastest(*contenders: Callable[[], object], rounds: int = 15) -> list[float]:
             contender()
             best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+def peak_resident_bytes() -> int:
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
