@@ -30,6 +30,7 @@ from weirflow.ir.origin import at, user_line
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.registry.binding import eager_call
+from weirflow.registry.catalog import ops
 from weirflow.registry.definition import Node, Op
 from weirflow.registry.signature import REQUIRED, Argument
 from weirflow.runtime import dispatch
@@ -161,10 +162,10 @@ def _as_list(argument: Argument, value: Any) -> Sequence[Any]:
 def _convert_inputs(op: Op, groups: list[Sequence[Any]], attrs: dict[str, Any]) -> list[Tensor]:
     arguments, inputs = op.signature.inputs, []
     for argument, group in zip(arguments, groups, strict=True):
-        if argument.length_attr and attrs.setdefault(argument.length_attr, len(group)) != len(
-            group
-        ):
-            raise ValueError(f"`{argument.name}` must have {attrs[argument.length_attr]} tensors.")
+        if argument.length_attr:
+            length = attrs.setdefault(argument.length_attr, len(group))
+            if len(group) != length:
+                raise ValueError(f"`{argument.name}` must have {length} tensors.")
         if argument.is_mixed:
             wanted = attrs.get(argument.type_attr or "") or [None] * len(group)
             tensors = [convert_to_tensor(*pair) for pair in zip(group, wanted, strict=True)]
@@ -222,9 +223,8 @@ def apply(
     else:
         with unrecorded():
             outputs = expand(op, inputs, attrs)
-            outputs = [
-                _identity(y) if any(y is x for x in inputs) else y for y in outputs
-            ]  # Tapes tell tensors apart by identity.
+            # Tapes tell tensors apart by identity.
+            outputs = [ops.Identity(y) if any(y is x for x in inputs) else y for y in outputs]
     for recorder in state.recorders:
         recorder.record(op, inputs, attrs, outputs)
     return outputs
@@ -242,12 +242,6 @@ def call_near_gpu(op: Op, call: EagerCall, inputs: list[Any]) -> list[Tensor] | 
 @functools.cache
 def _gpu_back_end() -> Any:
     return importlib.import_module("weirflow.devices.cuda.eager")
-
-
-def _identity(tensor: Tensor) -> Tensor:
-    from weirflow.registry.catalog import ops
-
-    return ops.Identity(tensor)
 
 
 def expand(op: Op, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:

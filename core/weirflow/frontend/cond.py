@@ -94,7 +94,7 @@ def add_if(
     """The flat results of one branch. A bool selects the first when it is false, and an int32
     that is out of range selects the last."""
     if executing_eagerly():
-        index = int(selector)  # type: ignore[call-overload]
+        index = int(selector)
         return list(branches[index if 0 <= index < len(branches) else -1]())
     graphs, outputs = zip(*[trace_branch(branch) for branch in branches], strict=True)
     return finish_if(selector, graphs, outputs, name)
@@ -209,9 +209,12 @@ def cond_v1(
 ) -> Any:
     """`cond`, which unless `strict` unpacks a list or tuple of one result."""
     result = cond(pred, true_fn or fn1, false_fn or fn2, name)
-    return (
-        result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
-    )
+    return result if strict else unpacked(result)
+
+
+def unpacked(result: Any) -> Any:
+    """The item of a list or tuple of one; anything else as it is."""
+    return result[0] if type(result) in (list, tuple) and len(result) == 1 else result
 
 
 def switch_case(
@@ -234,7 +237,7 @@ def switch_case(
             f"switch_case{at(user_line())}: the index must be one integer, not {index}."
         )
     if executing_eagerly():
-        return functions[int(index) if 0 <= int(index) < len(functions) else -1]()  # type: ignore[call-overload]
+        return functions[int(index) if 0 <= int(index) < len(functions) else -1]()
     if index.dtype is not dtypes.int32:
         wide = ops.Cast(index, DstT=dtypes.int64)
         index = ops.Cast(ops.Maximum(ops.Minimum(wide, len(functions)), -1), DstT=dtypes.int32)

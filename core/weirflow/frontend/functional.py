@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from weirflow.frontend import nest
-from weirflow.frontend.cond import as_predicate, switch_case
+from weirflow.frontend.cond import as_predicate, switch_case, unpacked
 from weirflow.frontend.conversion import constant, convert_to_tensor
 from weirflow.frontend.scopes import control_dependencies, name_scope
 from weirflow.frontend.tensor_array import TensorArray
@@ -271,5 +271,4 @@ def case(
         for index, test in reversed(list(enumerate(tests))):
             first = ops.SelectV2(as_predicate(test, "A predicate of case"), index, first)
         result = switch_case(first, [fn for _, fn in pairs] + [default] * (default is not None))
-        is_single = type(result) in (list, tuple) and len(result) == 1
-        return result[0] if is_single and not strict else result
+        return result if strict else unpacked(result)

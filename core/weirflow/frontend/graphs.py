@@ -45,19 +45,19 @@ class Graph(ir.Graph):
         make_room(self._depth)
         self.name = _function
         self.seed: int | None = _parent.seed if _parent else None
-        is_nested = _parent is not None and _function is None
+        around = _parent if _function is None else None  # Of a branch or loop body.
         # Branches and loop bodies share names, constants and variables with their `root`.
-        self.root: Graph = _parent.root if _parent and is_nested else self
+        self.root: Graph = around.root if around else self
         self.building_function = _parent is not None or _function is not None
         self.finalized = False
         self.may_unroll = True  # Of a root: whether Python may iterate over tensors in it.
         self.created_variables: list[Any] = []
         self.outer_controls: dict[Operation, None] = {}  # For the node that will hold this graph.
-        self._scope: str = _parent._scope if _parent and is_nested else ""
-        self._device: str = _parent._device if _parent and is_nested else ""
+        self._scope: str = around._scope if around else ""
+        self._device: str = around._device if around else ""
         # The enclosing device functions, innermost first, each with the `_device` outside it.
-        self._choosers: tuple[Any, ...] = _parent._choosers if _parent and is_nested else ()
-        self._origin: Origin | None = _parent._origin if _parent and is_nested else None
+        self._choosers: tuple[Any, ...] = around._choosers if around else ()
+        self._origin: Origin | None = around._origin if around else None
         self._controls: tuple[Operation, ...] = ()
         self._by_name: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
@@ -67,7 +67,7 @@ class Graph(ir.Graph):
         self._substitutes: dict[Any, Any] = {}  # Tensors and nodes that a run uses for others.
         self._random: Any = None  # The state of `random_keys`.
         self._is_loop = False  # If so, its first input is the iteration's index.
-        self._site: LoopSite | None = _parent._site if _parent and is_nested else None
+        self._site: LoopSite | None = around._site if around else None
 
     # Adding nodes
 

@@ -83,8 +83,10 @@ class Session:
         flat = [fetches] if is_single else fetches if is_list else nest.flatten(fetches, True)
         milliseconds = (options and options.timeout_in_ms) or self._config.operation_timeout_in_ms
         results = self._runner(flat, keys)(values, milliseconds / 1000)
-        if is_single or is_list:
-            return results[0] if is_single else results
+        if is_single:
+            return results[0]
+        if is_list:
+            return results
         return nest.pack_sequence_as(fetches, results, expand_composites=True)
 
     def _runner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> Runner:

@@ -188,7 +188,7 @@ class TensorArray:
         return self._delivered(self._with_list(flow))
 
     def _written_eagerly(self, index: int, value: Tensor) -> TensorArray:
-        size = self._size if self._writes else int(self.size())  # type: ignore[call-overload]
+        size = self._size if self._writes else int(self.size())
         if index < 0 or (index >= size and not self._dynamic_size):
             raise OutOfRangeError(
                 f"TensorArray{at(user_line())}: index {index} is out of range for size {size}.\n"

@@ -93,18 +93,21 @@ class GraphFunction(Compiled):
         from weirflow.lowering.pipeline import compile_function
         from weirflow.lowering.specialise import State
 
-        for tensor in self.graph.captures:
-            raise InaccessibleTensorError(out_of_scope(tensor))
+        refuse_captures(self.graph)
         return compile_function(self.graph, self.outputs, kinds, State.on_gpus(*self._gpus))
 
     def inline(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add its nodes to the current graph. Each result is a tensor of its own."""
-        replay = Replay()
-        with current().graph.name_scope(
-            "_".join((self.graph.name or "call").replace(":", " ").split())
-        ):
+        replay, words = Replay(), (self.graph.name or "call").replace(":", " ").split()
+        with current().graph.name_scope("_".join(words)):
             replay.call(self.graph, inputs)
             return [ops.Identity(replay.value(tensor)) for tensor in self.outputs]
+
+
+def refuse_captures(graph: Graph) -> None:
+    """A function that uses tensors of the graph around it cannot run by itself."""
+    if graph.captures:
+        raise InaccessibleTensorError(out_of_scope(next(iter(graph.captures))))
 
 
 def lifted(tensor: SymbolicTensor, graph: Graph) -> Tensor:

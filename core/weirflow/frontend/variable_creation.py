@@ -31,14 +31,23 @@ def start_eagerly(variable: Variable, value: Tensor, name: str) -> None:
 
         get_default_graph().root.created_variables.append(variable)
         if (known := evaluate_now(value)) is None:  # It depends on the first call's arguments.
-            assign = lambda: ops.AssignVariableOp(handle, value) and []  # noqa: E731
-            add_if(ops.VarIsInitializedOp(handle), [assign, list])
+            _assign_once(handle, value)
             return
         value = known
     elif current().graph is not None:
         get_default_graph().root.created_variables.append(variable)
     with working_in(None):
         ops.AssignVariableOp(handle, value)
+
+
+def _assign_once(handle: Tensor, value: Tensor) -> None:
+    """Add a branch that assigns the value if the variable has none."""
+
+    def assign() -> list[Tensor]:
+        ops.AssignVariableOp(handle, value)
+        return []
+
+    add_if(ops.VarIsInitializedOp(handle), [assign, lambda: []])
 
 
 def start_in_graph(variable: Variable, value: Tensor, name: str) -> None:

@@ -318,16 +318,16 @@ class Variable(Operand):
         return bool(self.read_value())
 
     def __int__(self) -> int:
-        return int(self.read_value())  # type: ignore[call-overload]
+        return int(self.read_value())
 
     def __float__(self) -> float:
-        return float(self.read_value())  # type: ignore[arg-type]
+        return float(self.read_value())
 
     def __complex__(self) -> complex:
-        return complex(self.read_value())  # type: ignore[call-overload]
+        return complex(self.read_value())
 
     def __index__(self) -> int:
-        return self.read_value().__index__()  # type: ignore[attr-defined]
+        return self.read_value().__index__()
 
     def __format__(self, spec: str) -> str:
         return format(self.read_value(), spec) if spec else str(self)
@@ -366,11 +366,8 @@ class Variable(Operand):
             has_value = isinstance(self.handle, EagerTensor) and ops.VarIsInitializedOp(self.handle)
             if not has_value:
                 return f"{text}>"
-            return (
-                f"{text}, numpy={self.numpy()!r}>"
-                if self.ndim
-                else f"{text}, numpy={self.numpy()!s}>"
-            )
+            show = repr if self.ndim else str
+            return f"{text}, numpy={show(self.numpy())}>"
 
 
 _SETTINGS = ("constraint", "synchronization", "aggregation")

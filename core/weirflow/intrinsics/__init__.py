@@ -1,6 +1,7 @@
 """The ops that the runtime itself knows: constants, control flow, variables and lists.
 
-They register through the same hook as any package's.
+They register through the same hook as any package's. So do the optimiser's rules that are loaded
+only for graphs with certain ops, in `REWRITES`.
 """
 
 from weirflow.registry.hooks import Manifest, hookimpl

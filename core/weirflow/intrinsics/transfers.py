@@ -1,4 +1,7 @@
-"""The ops of graphs that span devices. Only `_Exchange` is there before a graph is compiled."""
+"""The ops that lowering makes: plans, GPU launches, and transfers between devices.
+
+Only `_Exchange` is there before a graph is compiled.
+"""
 
 from __future__ import annotations
 

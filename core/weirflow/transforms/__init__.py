@@ -1,1 +1,1 @@
-"""Reverse mode, forward mode and batching."""
+"""Reverse mode, forward mode, batching, and raising v1 control flow."""

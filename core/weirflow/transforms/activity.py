@@ -66,9 +66,9 @@ def _links(step: Step) -> list[tuple[Any, Any]]:
 
 def _bodies(step: Step) -> Sequence[Any]:
     name = step.definition.name
-    return (
-        (step.attrs["body"],) if name == "While" else step.attrs["branches"] if name == "If" else ()
-    )
+    if name == "While":
+        return (step.attrs["body"],)
+    return step.attrs["branches"] if name == "If" else ()
 
 
 class Activity:
@@ -98,10 +98,11 @@ class Activity:
         return id(tensor) in self._stops
 
     def _vary(self, tensor: Tensor) -> bool:
-        is_new = id(tensor) not in self._varied and id(tensor) not in self._stops
-        if is_new := is_new and carries_gradient(tensor):
-            self._varied.add(id(tensor))
-        return is_new
+        """Note that it depends on a source. True if that is news."""
+        if id(tensor) in self._varied or id(tensor) in self._stops or not carries_gradient(tensor):
+            return False
+        self._varied.add(id(tensor))
+        return True
 
     def _spread(self, steps: Sequence[Step]) -> None:
         varied = self._varied

@@ -138,11 +138,12 @@ def sweep(
                 origin = _origin(step) or user_line()
                 graph._origin = origin and GradientOrigin(*origin)
                 graph._device = _device(step) or around
-            for y in step.outputs if wanted else ():
-                if id(y) in wanted:  # type: ignore[operator]
-                    wanted[id(y)] = totals.peek(y)  # type: ignore[index]
-                if activity.is_stopped(y):
-                    totals.take(y)
+            if wanted:
+                for y in step.outputs:
+                    if id(y) in wanted:
+                        wanted[id(y)] = totals.peek(y)
+                    if activity.is_stopped(y):
+                        totals.take(y)
             if any(x in activity for x in step.inputs) and any(y in totals for y in step.outputs):
                 _step_back(step, totals, activity)
 
@@ -164,9 +165,8 @@ def _step_back(step: Step, totals: Totals, activity: Activity) -> None:
         from weirflow.transforms import control_flow
 
         node = step.outputs[0].op  # type: ignore[attr-defined]
-        return (control_flow.branch if op.name == "If" else control_flow.loop)(
-            node, totals, activity
-        )
+        carry_back = control_flow.branch if op.name == "If" else control_flow.loop
+        return carry_back(node, totals, activity)
     if op.name in ("ReadVariableOp", "Identity"):
         return totals.pass_on(step.outputs[0], step.inputs[0])
     incoming = [totals.take(y) for y in step.outputs]
@@ -188,7 +188,7 @@ def pull_back(step: Step, incoming: Sequence[Any], needed: Sequence[bool]) -> li
         try:
             found = rule(node, *incoming)
         except Exception as error:
-            error.add_note(f"It was raised by the gradient of {op.title}{at(_origin(step))}.")
+            error.add_note(f"It was raised by the gradient of {op.title}{at(origin)}.")
             raise
     elif "composite" in op._rules:
         found = _through_composite(op, node, incoming)
@@ -252,9 +252,8 @@ def _through_composite(op: Any, node: Node, incoming: Sequence[Tensor | None]) -
     """Differentiate the op's definition in other ops. The optimiser merges the repeated work."""
     if is_draw(op):
         return []
-    inputs = [
-        ops.Identity(x) if node.needs(index) else x for index, x in enumerate(node.inputs)
-    ]  # Each position gets its own gradient, even if one tensor is in two.
+    # Each position gets its own gradient, even if one tensor is in two.
+    inputs = [ops.Identity(x) if node.needs(index) else x for index, x in enumerate(node.inputs)]
     recorder = Recorder()
     with recorder.recording():
         outputs = expand(op, inputs, node.attrs)

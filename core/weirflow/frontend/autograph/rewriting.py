@@ -176,11 +176,8 @@ class Rewriter(ast.NodeTransformer):
             self.generic_visit(node)
             node.iter = call("fixed", node.iter, node.iter)
             return node
-        dead, bound, item = (
-            self._dead(node),
-            tuple(sorted(bound_names([node]))),
-            self._fresh("item"),
-        )
+        dead, bound = self._dead(node), tuple(sorted(bound_names([node])))
+        item = self._fresh("item")
         unpack = located(ast.Assign([node.target], load(item, node.target)), node.target)
         body = self._closure("body", [unpack, *node.body], node, item)
         leave = thunk(load(node.leave, node)) if hasattr(node, "leave") else None

@@ -11,9 +11,9 @@ import numpy as np
 from weirflow.frontend import nest
 from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.polymorphic import function
+from weirflow.frontend.tracing import refuse_captures
 from weirflow.ir import dtypes
-from weirflow.ir.errors import InaccessibleTensorError
-from weirflow.ir.graph import Graph, out_of_scope
+from weirflow.ir.graph import Graph
 from weirflow.ir.shapes import is_known
 from weirflow.ir.specs import TensorSpec
 from weirflow.ir.tensor import Tensor
@@ -41,8 +41,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         traced: Any = fn if hasattr(fn, "get_concrete_function") else function(fn)
         fn = traced.get_concrete_function(*args, **kwargs)
     source, settings = fn.graph, current_settings()
-    for tensor in source.captures:
-        raise InaccessibleTensorError(out_of_scope(tensor))
+    refuse_captures(source)
     state = _state_for(source, (args, kwargs))
     graph = specialise(source, source.outputs, [x._kind for x in source.inputs], state)
     uses_gpus = may_use_gpus(graph, state) and _gpu_runs().mark(graph, state.input_gpus)

@@ -40,8 +40,7 @@ def add_to_collection(name: Any, value: Any) -> None:
 
 def add_to_collections(names: str | Iterable[Any], value: Any) -> None:
     """Append to each of these collections, once."""
-    for name in [names] if isinstance(names, str) else dict.fromkeys(names):
-        add_to_collection(name, value)
+    get_default_graph().add_to_collections(names, value)
 
 
 def get_collection(key: Any, scope: str | None = None) -> list[Any]:

@@ -71,11 +71,8 @@ class Builder(Replay):
         graph = get_default_graph()
         with graph.attributed_to(None), graph.device(None):
             for item in schedule(steps, known, part.frame.maker):
-                node = (
-                    (item.choices or item.steps)[0].node
-                    if isinstance(item, Branching)
-                    else item.node
-                )
+                first = (item.choices or item.steps)[0] if isinstance(item, Branching) else item
+                node = first.node
                 graph._origin, graph._device = node.origin, node.device
                 try:
                     if isinstance(item, Branching):

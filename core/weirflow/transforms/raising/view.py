@@ -12,6 +12,7 @@ from typing import Any
 from weirflow.frontend.scopes import get_default_graph
 from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir.graph import Operation, SymbolicTensor
+from weirflow.ir.walks import ancestors
 from weirflow.registry.catalog import ops
 from weirflow.transforms.raising.arrays import ListArrays
 from weirflow.transforms.raising.builder import Builder
@@ -23,9 +24,9 @@ def differentiable_view(ys: Sequence[SymbolicTensor], xs: Sequence[Any]) -> list
     """Tensors of the current graph with the values of `ys`, and no primitives among their
     ancestors. An x that follows control flow is replaced by its entry in `_substitutes`."""
     graph = get_default_graph()
-    ancestors = _ancestors(ys)
-    view = _View([node for node in graph.nodes if node in ancestors], ys)
-    view.frame.check_always_live([x for x in xs if getattr(x, "op", None) in ancestors])
+    needed = set(ancestors(ys, controls=True))
+    view = _View([node for node in graph.nodes if node in needed], ys)
+    view.frame.check_always_live([x for x in xs if getattr(x, "op", None) in needed])
     if any(map(view.has_effect, view.copied)):
         # Whatever else leaves this loop or branch must come from the copy too.
         view = _View(graph.nodes, ys, is_whole=True)
@@ -37,15 +38,6 @@ def differentiable_view(ys: Sequence[SymbolicTensor], xs: Sequence[Any]) -> list
         if step.guard == () and not step.outputs and (copies := view.after.get(step)):
             graph._substitutes[step.node] = copies[-1]
     return [graph.take(y) for y in results[: len(ys)]]
-
-
-def _ancestors(ys: Sequence[SymbolicTensor]) -> set[Operation]:
-    found, pending = set(), [y.op for y in ys]
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += [*(x.op for x in node.inputs), *node.control_inputs]
-    return found
 
 
 class _View(Builder):
