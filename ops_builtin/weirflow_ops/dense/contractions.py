@@ -227,6 +227,8 @@ def _paired_axes(axes: Any) -> tuple[Any, Any]:
     """The axes of each factor: as arrays if they are known, and otherwise as tensors."""
     if not isinstance(axes, list | tuple):
         axes = convert_to_tensor(axes, dtype_hint=int32)
+        if not axes.dtype.is_integer:
+            raise TypeError(f"`axes` must be whole numbers, not {axes.dtype.name}.")
         if axes.dims == ():
             if (count := constant_value(axes)) is None:
                 return ops.Range(-axes, 0, 1), ops.Range(0, axes, 1)

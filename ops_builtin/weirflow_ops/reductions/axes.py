@@ -125,3 +125,13 @@ def batch_along_axes(node: Node, batched: Sequence[bool]) -> Any:
 def declared_attrs(node: Node) -> dict[str, Any]:
     """A node's attributes, without the dtypes that its inputs show."""
     return {name: node.attrs[name] for name in getattr(ops, node.type).signature.attrs}
+
+
+def widened(x: Tensor) -> Tensor:
+    """A 16-bit float as float32, for dividing by a count that might not fit in it."""
+    return ops.Cast(x, DstT=float32) if x.dtype.is_floating and x.dtype.size == 2 else x
+
+
+def narrowed(x: Tensor, like: Tensor) -> Tensor:
+    """The reverse of `widened(like)`."""
+    return x if x.dtype is like.dtype else ops.Cast(x, DstT=like.dtype)

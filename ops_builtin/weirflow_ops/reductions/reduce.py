@@ -38,8 +38,10 @@ from weirflow_ops.reductions.axes import (
     batch_along_axes,
     distinct_axes,
     known_axes,
+    narrowed,
     reduced_dims,
     spreadable,
+    widened,
 )
 
 
@@ -128,7 +130,7 @@ def _(x: np.ndarray, axes: np.ndarray, *, keep_dims: bool) -> Any:
 @mean_op.gradient
 def _(node: Node, dy: Tensor) -> Tensor:
     x, given = node.inputs
-    wide = float32 if dy.dtype.size == 2 else dy.dtype  # A count may not fit in 16 bits.
+    wide = widened(dy)
     axes = known_axes(x, given)
     sizes = None if axes is None or x.dims is None else tuple(x.dims[axis] for axis in axes)
     count: Any
@@ -136,10 +138,8 @@ def _(node: Node, dy: Tensor) -> Tensor:
         count = float(max(math.prod(sizes), 1))
     else:
         results = ops.Maximum(ops.Size(dy, out_type=int64), 1)
-        count = ops.Cast(ops.Maximum(ops.Size(x, out_type=int64) // results, 1), DstT=wide)
-    if wide is dy.dtype:
-        return _spread(node, dy / count)
-    return _spread(node, ops.Cast(ops.Cast(dy, DstT=wide) / count, DstT=dy.dtype))
+        count = ops.Cast(ops.Maximum(ops.Size(x, out_type=int64) // results, 1), DstT=wide.dtype)
+    return _spread(node, narrowed(wide / count, dy))
 
 
 prod_op = _reduction("Prod", "Multiplies elements along some axes.", NUMBERS)
@@ -184,8 +184,9 @@ def _product_of_others(x: Tensor, given: Tensor) -> Tensor:
 def _extreme_gradient(node: Node, dy: Tensor) -> Tensor:
     """Ties share the gradient equally."""
     x, axes = node.inputs
-    chosen = ops.Cast(ops.Equal(x, spreadable(node, node.outputs[0])), DstT=dy.dtype)
-    return chosen * (spreadable(node, dy) / sum_op(chosen, axes, keep_dims=True))
+    wide = widened(dy)
+    chosen = ops.Cast(ops.Equal(x, spreadable(node, node.outputs[0])), DstT=wide.dtype)
+    return narrowed(chosen * (spreadable(node, wide) / sum_op(chosen, axes, keep_dims=True)), dy)
 
 
 max_op = _reduction("Max", "The largest element along some axes; NaN if there is one.", REALS)

@@ -148,6 +148,8 @@ def searchsorted(
     sequences, values = convert_together(sorted_sequence, values)
     if () in (sequences.dims, values.dims):
         raise ValueError("The sequences and the values each need at least one axis.")
+    if sequences.dims and values.dims and len(sequences.dims) == len(values.dims):
+        merge_dims(sequences.dims[:-1], values.dims[:-1])
     search = lower_bound_op if side == "left" else upper_bound_op
     found = search(_as_matrix(sequences), _as_matrix(values), out_type=out_type)
     return ops.Reshape(found, shape_of(values), name=name)

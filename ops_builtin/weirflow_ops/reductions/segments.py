@@ -30,7 +30,7 @@ from weirflow.extend import (
 )
 from weirflow_ops._sizes import known_count
 from weirflow_ops.reductions import _native
-from weirflow_ops.reductions.axes import NATIVE
+from weirflow_ops.reductions.axes import NATIVE, narrowed, widened
 
 
 def row_dims(data: Tensor, ids: Tensor) -> Dims:
@@ -109,8 +109,9 @@ def _rows_of(segments: Tensor, ids: Tensor) -> Tensor:
 def extreme_gradient(node: Node, dy: Tensor) -> Tensor:
     """Ties share the gradient equally."""
     data, ids, count = node.inputs
-    chosen = ops.Cast(ops.Equal(data, _rows_of(node.outputs[0], ids)), DstT=dy.dtype)
-    return chosen * _rows_of(dy / ops.Maximum(sum_op(chosen, ids, count), 1), ids)
+    wide = widened(dy)
+    chosen = ops.Cast(ops.Equal(data, _rows_of(node.outputs[0], ids)), DstT=wide.dtype)
+    return narrowed(chosen * _rows_of(wide / ops.Maximum(sum_op(chosen, ids, count), 1), ids), dy)
 
 
 sum_op = _unsorted("Sum", NUMBERS, np.add, _native.segment_sum)

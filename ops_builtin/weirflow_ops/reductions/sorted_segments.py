@@ -25,6 +25,7 @@ from weirflow.extend import (
     shape_of,
 )
 from weirflow_ops.reductions import segments
+from weirflow_ops.reductions.axes import narrowed, widened
 
 
 def segment_count(ids: np.ndarray) -> int:
@@ -83,7 +84,9 @@ def _samples(draw: Draw) -> Iterator[Sample]:
 
 def _mean_gradient(node: Node, dy: Tensor) -> Tensor:
     _, ids, count = node.inputs
-    return ops.GatherV2(dy / segments.segment_sizes(dy, ids, count, dy.dtype), ids, 0)
+    wide = widened(dy)
+    shares = wide / segments.segment_sizes(dy, ids, count, wide.dtype)
+    return ops.GatherV2(narrowed(shares, dy), ids, 0)
 
 
 sum_op = _sorted("Sum", NUMBERS, np.add, lambda node, dy: ops.GatherV2(dy, node.inputs[1], 0))

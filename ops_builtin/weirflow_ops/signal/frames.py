@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from weirflow.extend import Tensor, convert_to_tensor, normalize_axis, ops, shape_of
+from weirflow.extend import (
+    Tensor,
+    control_dependencies,
+    convert_to_tensor,
+    normalize_axis,
+    ops,
+    shape_of,
+)
 from weirflow_ops._sizes import as_size, larger, size_along, with_last_sizes
 from weirflow_ops.signal.fourier import irfft, rfft
 from weirflow_ops.signal.windows import hann_window
@@ -19,7 +26,10 @@ def _positive(value: Any, what: str) -> Any:
     size = as_size(value)
     if isinstance(size, int) and size < 1:
         raise ValueError(f"{what} must be positive, but is {size}.")
-    return size
+    if isinstance(size, int):
+        return size
+    with control_dependencies([ops.Assert(size > 0, [f"{what} must be positive, but is", size])]):
+        return ops.Identity(size)
 
 
 def frame_indices(count: Any, length: Any, step: Any, spacing: int = 1) -> Tensor:

@@ -91,3 +91,8 @@ def test_sizes_that_differ_are_refused_at_once_with_the_line(mistake):
         with pytest.raises(ValueError, match=r"at test_contractions\.py:\d+") as caught:
             attempt(x)
         assert isinstance(caught.value, wf.errors.InvalidArgumentError)
+
+
+def test_tensordot_refuses_a_fraction_of_an_axis():
+    with pytest.raises(TypeError, match="whole numbers"):
+        wf.tensordot(np.ones((2, 2)), np.ones((2, 2)), 1.5)

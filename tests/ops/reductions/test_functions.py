@@ -96,3 +96,25 @@ def test_old_argument_names():
     assert_array_equal(v1.nn.in_top_k([[0.1, 0.9]], [1], 1), [True])
     with pytest.raises(ValueError, match="only one of axis and reduction_indices"):
         v1.reduce_max(X, 0, reduction_indices=0)
+
+
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        wf.reduce_max,
+        wf.reduce_mean,
+        lambda x: wf.math.segment_mean(x, np.zeros(len(x), np.int32)),
+        lambda x: wf.math.segment_min(x, np.zeros(len(x), np.int32)),
+    ],
+)
+def test_a_gradient_is_shared_among_more_elements_than_float16_can_count(reduce):
+    x = wf.ones(1 << 17, wf.float16)
+    with wf.GradientTape() as tape:
+        tape.watch(x)
+        y = reduce(x) * 1024
+    assert set(tape.gradient(y, x).numpy()) == {2.0**-7}
+
+
+def test_searchsorted_refuses_batches_that_only_have_the_same_size():
+    with pytest.raises(ValueError, match=r"\[2, 3\]"):
+        wf.searchsorted(np.zeros((2, 3, 4)), np.zeros((3, 2, 4)))

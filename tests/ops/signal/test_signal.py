@@ -60,3 +60,10 @@ def test_neighbouring_mel_filters_share_each_frequency():
     assert weights.shape == (129, 20)
     assert_allclose(weights[10:100].sum(1), 1, atol=1e-5)
     assert not weights[:4].any()
+
+
+def test_a_step_that_only_the_run_shows_must_be_positive():
+    frame = wf.function(lambda step: wf.signal.frame(SIGNALS, 4, step))
+    assert frame(wf.constant(2)).shape == (2, 3, 9, 4)
+    with pytest.raises(wf.errors.InvalidArgumentError, match="frame_step must be positive"):
+        frame(wf.constant(-2))
