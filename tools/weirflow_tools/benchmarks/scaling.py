@@ -87,7 +87,7 @@ def measure(name: str, nodes: int) -> tuple[int, list[float], float]:
         times.append(time.process_time())
         with wf.GradientTape() as tape:
             tape.watch(x)
-            y = wf.reduce_sum(GRAPHS[name](nodes, x))
+            y: Any = wf.reduce_sum(GRAPHS[name](nodes, x))
         times.append(time.process_time())
         counts.append(sum(1 for _ in y.graph.walk()))
         return y, tape.gradient(y, x)
