@@ -2,16 +2,17 @@
 #include "arithmetic.cuh"
 #include "coordinates.cuh"
 
-// An entry is a row of the table above `bits` bits with the number of an update, so no two are
-// equal. An update that goes nowhere has the row after the last.
+// Entry i is the i-th update in the order of the table's rows. One that goes nowhere has the row
+// after the last.
 struct Groups {
-    const uint64_t *entries;
-    int64_t count, bits, rows;
+    const int64_t *sorted_rows, *updates;
+    int64_t count, rows;
     WF_DEVICE Groups(Ints<4> given)
-        : entries((const uint64_t *)given[0]), count(given[1]), bits(given[2]), rows(given[3]) {}
+        : sorted_rows((const int64_t *)given[0]), updates((const int64_t *)given[1]),
+          count(given[2]), rows(given[3]) {}
 
-    WF_DEVICE int64_t row(int64_t i) const { return entries[i] >> bits; }
-    WF_DEVICE int64_t update(int64_t i) const { return entries[i] & ((1ull << bits) - 1); }
+    WF_DEVICE int64_t row(int64_t i) const { return sorted_rows[i]; }
+    WF_DEVICE int64_t update(int64_t i) const { return updates[i]; }
 
     // The first entry from `start` on whose row is at least this. Near ones are found soonest.
     WF_DEVICE int64_t seek(int64_t start, int64_t least) const {
@@ -26,49 +27,13 @@ struct Groups {
     }
 };
 
-// ---- Sorting. Each entry finds its own place by counting those below it. ----
-
-constexpr int RUN = 256, WAYS = 8;
-
-// A block of RUN threads makes and sorts so many entries.
 template <typename Index, int DEPTH, typename... Faults>
-WF_DEVICE void sort_runs(uint64_t *sorted, int64_t count, int64_t bits, int64_t rows,
-                         const Index *indices, Ints<DEPTH> dims, bool drops_negative,
-                         Faults... faults) {
-    __shared__ uint64_t run[RUN];
-    const int64_t first = (int64_t)blockIdx.x * RUN, i = first + threadIdx.x;
-    if (i < count) {
+WF_DEVICE void find_rows(uint64_t *found, int64_t count, int64_t rows, const Index *indices,
+                         Ints<DEPTH> dims, bool drops_negative, Faults... faults) {
+    WF_EACH(i, count) {
         const bool is_dropped = drops_negative && indices[i * DEPTH] < 0;
         const int64_t row = is_dropped ? -1 : slice_at(indices + i * DEPTH, dims, faults...);
-        run[threadIdx.x] = (uint64_t)(row < 0 ? rows : row) << bits | i;
-    }
-    __syncthreads();
-    if (i >= count) return;
-    const int length = count - first < RUN ? count - first : RUN;
-    const uint64_t mine = run[threadIdx.x];
-    int below = 0;
-    for (int k = 0; k < length; k++) below += run[k] < mine;
-    sorted[first + below] = mine;
-}
-
-// Merges every WAYS runs of `length`, a power of two. The searches keep step, so that their loads
-// overlap.
-WF_DEVICE void merge_runs(uint64_t *merged, const uint64_t *runs, int64_t count, int64_t length) {
-    WF_EACH(i, count) {
-        const int64_t first = i & -(WAYS * length);
-        const uint64_t mine = runs[i];
-        const auto is_below = [&](int64_t at) { return at < count && runs[at] < mine; };
-        int64_t found[WAYS], place = first;
-#pragma unroll
-        for (int k = 0; k < WAYS; k++) found[k] = first + k * length;
-        for (int64_t step = length / 2; step; step /= 2) {
-#pragma unroll
-            for (int k = 0; k < WAYS; k++) found[k] += is_below(found[k] + step - 1) ? step : 0;
-        }
-#pragma unroll
-        for (int k = 0; k < WAYS; k++)
-            place += found[k] + is_below(found[k]) - (first + k * length);
-        merged[place] = mine;
+        found[i] = row < 0 ? rows : row;
     }
 }
 

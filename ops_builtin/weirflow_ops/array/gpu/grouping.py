@@ -11,9 +11,9 @@ from pathlib import Path
 
 from weirflow.extend import cuda
 from weirflow_ops.array.gpu.words import Array, Shape, divisor, movers, word_width
+from weirflow_ops.reductions.gpu.sorting import sort_rows
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
-_RUN, _WAYS = 256, 8  # As in grouping.cu.
 _FOLDS = {"Add": "Add", "Sub": "Add", "Min": "Min", "Max": "Max"}
 _LEAST_CHUNK_BITS, _NO_CHUNKS = 6, 62
 
@@ -29,18 +29,12 @@ class Groups:
     def __init__(
         self, indices: Array, count: int, dims: Shape, *faults: object, drops_negative: bool = False
     ) -> None:
-        self.count, self._bits, self._rows = count, (count - 1).bit_length(), math.prod(dims)
-        if self._rows << self._bits >> 64:
-            raise MemoryError(f"A GPU cannot sort {count} updates into {self._rows} rows.")
-        entries, length = cuda.empty((count,), "uint64"), _RUN
-        arguments = count, self._bits, self._rows, indices, dims, drops_negative, *faults
-        _KERNELS.launch("sort_runs", (-(-count // _RUN),), entries, *arguments, block=_RUN)
-        spare = cuda.empty((count,), "uint64") if count > _RUN else entries
-        while length < count:
-            _KERNELS.launch("merge_runs", count, spare, entries, count, length)
-            entries, spare, length = spare, entries, length * _WAYS
-        self._entries = entries
-        self._argument = entries.data.ptr, count, self._bits, self._rows
+        self.count, self._rows = count, math.prod(dims)
+        found = cuda.empty((count,), "uint64")  # Such a number is its own key.
+        arguments = count, self._rows, indices, dims, drops_negative, *faults
+        _KERNELS.launch("find_rows", count, found, *arguments)
+        self._sorted_rows, self._updates = sort_rows(found, count, "int64")
+        self._argument = self._sorted_rows.data.ptr, self._updates.data.ptr, count, self._rows
 
     def combine(self, table: Array, updates: Array, how: str) -> Array:
         """Apply the updates to the table by "Add", "Sub", "Mul", "Div", "Min" or "Max". Returns
@@ -50,7 +44,8 @@ class Groups:
         columns, faults = divisor(updates.size // self.count), []
         if how == "Div" and table.dtype.kind in "iu":
             how, faults = "IntegerDiv", [cuda.fault("Integer division by zero.")]
-        bits = max(self._bits // 2 - 1, _LEAST_CHUNK_BITS) if how in _FOLDS else _NO_CHUNKS
+        bits = max((self.count - 1).bit_length() // 2 - 1, _LEAST_CHUNK_BITS)
+        bits = bits if how in _FOLDS else _NO_CHUNKS
         folded = cuda.empty((self.count >> bits, columns[0]), table.dtype)
         common = columns, updates, self._argument
         if size := folded.size:
@@ -76,7 +71,7 @@ class Groups:
 
     def last_row(self) -> int:
         """The highest that has an update: -1 if none has, and one too high if any was dropped."""
-        return int(self._entries[-1:].get()[0]) >> self._bits if self.count else -1
+        return int(self._sorted_rows[-1:].get()[0]) if self.count else -1
 
     def starts(self) -> list[int]:
         """Where the updates of each row start in this order, and then the dropped ones."""

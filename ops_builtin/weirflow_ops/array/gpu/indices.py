@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from weirflow.extend import cuda, ops
-from weirflow_ops.array.gpu.words import Array, divisor
+from weirflow_ops.array.gpu.words import Array, divisors
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 _WARPS_IN_A_BLOCK, _MOST_BLOCKS, _LEAST_IN_A_BLOCK = 8, 1024, 2048
-
-
-def _divisors(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple([number for size in shape for number in divisor(size)])
 
 
 @ops.Where.kernel(device="GPU")
@@ -33,7 +28,7 @@ def _(condition: Array) -> Array:
     _KERNELS.launch("count_set", (blocks,), *spans, block=block)
     y = cuda.empty((int(counts.get().sum()), condition.ndim), "int64")
     if y.size:
-        _KERNELS.launch("list_set", (blocks,), y, *spans, _divisors(condition.shape), block=block)
+        _KERNELS.launch("list_set", (blocks,), y, *spans, divisors(*condition.shape), block=block)
     return y
 
 
@@ -44,7 +39,7 @@ def _(indices: Array, dims: np.ndarray) -> Array:
         raise ValueError(f"There are no indices into shape {shape}.")
     fault = cuda.fault("Index {} is out of range for a shape with {} elements.")
     _KERNELS.launch(
-        "unravel", indices.size, y, indices, indices.size, size, _divisors(shape), fault
+        "unravel", indices.size, y, indices, indices.size, size, divisors(*shape), fault
     )
     return y
 

@@ -1,27 +1,6 @@
 // Moving elements without knowing their dtype: see words.py. An address is an int64_t.
 
-// A divisor, and the multiplier and shift that divide by it.
-struct Divisor {
-    int64_t value, multiplier, shift;
-    WF_DEVICE Divisor(int64_t value, int64_t multiplier, int64_t shift)
-        : value(value), multiplier(multiplier), shift(shift) {}
-    WF_DEVICE Divisor(Ints<3> given) : Divisor(given[0], given[1], given[2]) {}
-
-    WF_DEVICE int64_t quotient(int64_t n) const {
-        return (__umul64hi((uint64_t)n, (uint64_t)multiplier) + (uint64_t)n) >> shift;
-    }
-    // Takes the last coordinate off a flat index.
-    WF_DEVICE int64_t peel(int64_t &index) const {
-        const int64_t whole = index;
-        index = quotient(whole);
-        return whole - index * value;
-    }
-};
-
-template <int N>
-WF_DEVICE Divisor divisor_at(const Ints<N> &numbers, int first) {
-    return {numbers[first], numbers[first + 1], numbers[first + 2]};
-}
+#include "divisors.cuh"
 
 struct alignas(16) Wide { uint64_t low, high; };
 

@@ -34,6 +34,13 @@ def movers(count: int) -> int:
 def divisor(value: int) -> tuple[int, int, int]:
     """A `Divisor`. A GPU has no instruction that divides integers, so kernels multiply instead
     (Granlund and Montgomery, 1994). It is exact for every dividend below 2 ** 63."""
+    if not value:  # The size of an empty axis, by which nothing is divided.
+        return 0, 0, 0
     shift = (value - 1).bit_length()
     multiplier = (((1 << shift) - value) << 64) // value + 1
     return value, multiplier - (multiplier >> 63 << 64), shift
+
+
+def divisors(*values: int) -> tuple[int, ...]:
+    """Their `Divisor`s, one after another."""
+    return tuple([number for value in values for number in divisor(value)])

@@ -6,14 +6,14 @@
 #include "sums.cuh"
 
 struct Axis {
-    Radix size, taps, output, stride;
+    Divisor size, taps, output, stride;
     int64_t dilation, padding;
 };
 
 template <int RANK, typename I>
 struct Window {
-    Radix groups, depth, width;  // A group has `depth` channels of input, and `width` of output.
-    Radix patch;                 // Its taps times its depth.
+    Divisor groups, depth, width;  // A group has `depth` channels of input, and `width` of output.
+    Divisor patch;                 // Its taps times its depth.
     Axis axes[RANK];
 
     // An image and the place of a filter's first tap in it, or a channel and a tap's offsets.
@@ -21,24 +21,24 @@ struct Window {
         I index, along[RANK];
     };
 
-    WF_DEVICE I inputs() const { return groups.size * depth.size; }
-    WF_DEVICE I outputs() const { return groups.size * width.size; }
+    WF_DEVICE I inputs() const { return groups.value * depth.value; }
+    WF_DEVICE I outputs() const { return groups.value * width.value; }
 
     WF_DEVICE Place corner(I pixel) const {
         Place place;
 #pragma unroll
         for (int a = RANK - 1; a >= 0; a--)
-            place.along[a] = axes[a].output.take(pixel) * (I)axes[a].stride.size - (I)axes[a].padding;
+            place.along[a] = axes[a].output.peel(pixel) * (I)axes[a].stride.value - (I)axes[a].padding;
         place.index = pixel;
         return place;
     }
 
     WF_DEVICE Place offset(I column) const {
         Place place;
-        place.index = depth.take(column);
+        place.index = depth.peel(column);
 #pragma unroll
         for (int a = RANK - 1; a >= 0; a--)
-            place.along[a] = (a ? axes[a].taps.take(column) : column) * (I)axes[a].dilation;
+            place.along[a] = (a ? axes[a].taps.peel(column) : column) * (I)axes[a].dilation;
         return place;
     }
 
@@ -49,8 +49,8 @@ struct Window {
 #pragma unroll
         for (int a = 0; a < RANK; a++) {
             I at = corner.along[a] + offset.along[a];
-            is_inside &= 0 <= at && at < (I)axes[a].size.size;
-            pixel = pixel * (I)axes[a].size.size + (is_inside ? at : 0);
+            is_inside &= 0 <= at && at < (I)axes[a].size.value;
+            pixel = pixel * (I)axes[a].size.value + (is_inside ? at : 0);
         }
         return is_inside ? group[pixel * inputs() + offset.index] : T{};
     }
@@ -60,7 +60,7 @@ struct Window {
     WF_DEVICE void each_input(const Place &corner, I pixel, I tap, Visit visit) const {
         if constexpr (A == RANK) visit(pixel, tap);
         else
-            for (I t = 0, taps = axes[A].taps.size, size = axes[A].size.size; t < taps; t++) {
+            for (I t = 0, taps = axes[A].taps.value, size = axes[A].size.value; t < taps; t++) {
                 I at = corner.along[A] + t * (I)axes[A].dilation;
                 if (0 <= at && at < size)
                     each_input<A + 1>(corner, pixel * size + at, tap * taps + t, visit);
@@ -72,7 +72,7 @@ struct Window {
     WF_DEVICE void each_output(I pixel, Visit visit) const {
         Place place;
 #pragma unroll
-        for (int a = RANK - 1; a >= 0; a--) place.along[a] = axes[a].size.take(pixel) + (I)axes[a].padding;
+        for (int a = RANK - 1; a >= 0; a--) place.along[a] = axes[a].size.peel(pixel) + (I)axes[a].padding;
         each_output_from<0>(place, pixel, 0, visit);
     }
 
@@ -80,9 +80,9 @@ struct Window {
     WF_DEVICE void each_output_from(const Place &place, I pixel, I tap, Visit visit) const {
         if constexpr (A == RANK) visit(pixel, tap);
         else
-            for (I t = 0, taps = axes[A].taps.size, size = axes[A].output.size; t < taps; t++) {
+            for (I t = 0, taps = axes[A].taps.value, size = axes[A].output.value; t < taps; t++) {
                 I at = place.along[A] - t * (I)axes[A].dilation;
-                if (at >= 0 && axes[A].stride.take(at) == 0 && at < size)
+                if (at >= 0 && axes[A].stride.peel(at) == 0 && at < size)
                     each_output_from<A + 1>(place, pixel * size + at, tap * taps + t, visit);
             }
     }
@@ -90,7 +90,7 @@ struct Window {
 
 template <typename I, int FIELDS>
 WF_DEVICE auto window_of(Ints<FIELDS> fields) {
-    return bit_cast<Window<(FIELDS - 8) / 10, I>>(fields);
+    return bit_cast<Window<(FIELDS - 12) / 14, I>>(fields);
 }
 
 // ---- Directly, for narrow groups ----
@@ -99,8 +99,8 @@ template <typename I, typename T, int FIELDS>
 WF_DEVICE void convolve(T *y, int64_t size, const T *x, const T *filter, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     WF_EACH(item, size) {
-        I pixel = item, within = w.width.take(pixel), group = w.groups.take(pixel);
-        I depth = w.depth.size, channel = group * (I)w.width.size + within;
+        I pixel = item, within = w.width.peel(pixel), group = w.groups.peel(pixel);
+        I depth = w.depth.value, channel = group * (I)w.width.value + within;
         auto corner = w.corner(pixel);
         T sum{};
         w.each_input(corner, corner.index, 0, [&](I source, I tap) {
@@ -119,12 +119,12 @@ template <typename I, typename T, int FIELDS>
 WF_DEVICE void input_gradient(T *dx, int64_t size, const T *dy, const T *filter, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     WF_EACH(item, size) {
-        I pixel = item, channel = w.depth.take(pixel), width = w.width.size;
-        I first = w.groups.take(pixel) * width;
+        I pixel = item, channel = w.depth.peel(pixel), width = w.width.value;
+        I first = w.groups.peel(pixel) * width;
         T sum{};
         w.each_output(pixel, [&](I target, I tap) {
             const T *values = dy + target * w.outputs() + first;
-            const T *weights = filter + (tap * (I)w.depth.size + channel) * w.outputs() + first;
+            const T *weights = filter + (tap * (I)w.depth.value + channel) * w.outputs() + first;
             if (width == 1) sum = multiply_add(*values, *weights, sum);
             else
                 for (I c = 0; c < width; c++) sum = multiply_add(values[c], weights[c], sum);
@@ -137,8 +137,8 @@ template <bool IS_SHARED, typename I, typename T, int FIELDS>
 WF_DEVICE void filter_gradient(T *dw, Ints<5> sharing, const T *x, const T *dy, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     auto partial = [&](I column, I first, I end, int step) {
-        I within = w.width.take(column), group = w.groups.take(column);
-        const T *values = x + group * w.depth.size, *slopes = dy + group * w.width.size + within;
+        I within = w.width.peel(column), group = w.groups.peel(column);
+        const T *values = x + group * w.depth.value, *slopes = dy + group * w.width.value + within;
         auto offset = w.offset(column);
         T sum{};
 #pragma unroll 4
@@ -170,9 +170,9 @@ template <bool IS_FORWARD, int DOWN, int ACROSS, typename I, typename T, int FIE
 WF_DEVICE void by_tiles(T *out, Ints<7> tiling, const T *x, const T *other, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     using Left = Patches<IS_FORWARD, T, decltype(w)>;
-    auto left_of = [&](int64_t group) { return Left{x + group * w.depth.size, w}; };
+    auto left_of = [&](int64_t group) { return Left{x + group * w.depth.value, w}; };
     auto right_of = [&](int64_t group) {
-        return Lines<T>{other + group * w.width.size, 1, w.outputs(), false};
+        return Lines<T>{other + group * w.width.value, 1, w.outputs(), false};
     };
     multiply_tiles<DOWN, ACROSS>(out, bit_cast<Tiling>(tiling), left_of, right_of);
 }
@@ -183,8 +183,8 @@ template <typename I, typename T, int FIELDS>
 WF_DEVICE void unfold(T *patches, int64_t size, const T *x, int64_t first, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     WF_EACH(item, size) {
-        I pixel = item, column = w.patch.take(pixel), group = w.groups.take(pixel);
-        patches[item] = w.read(x + group * w.depth.size, w.corner(first + pixel), w.offset(column));
+        I pixel = item, column = w.patch.peel(pixel), group = w.groups.peel(pixel);
+        patches[item] = w.read(x + group * w.depth.value, w.corner(first + pixel), w.offset(column));
     }
 }
 
@@ -194,12 +194,12 @@ WF_DEVICE void fold(T *dx, int64_t start, int64_t size, const T *patches, int64_
                     bool adds, Ints<FIELDS> fields) {
     auto w = window_of<I>(fields);
     WF_EACH(item, size) {
-        I pixel = start + item, channel = w.depth.take(pixel), group = w.groups.take(pixel);
+        I pixel = start + item, channel = w.depth.peel(pixel), group = w.groups.peel(pixel);
         T sum = adds ? dx[start + item] : T{};
         w.each_output(pixel, [&](I target, I tap) {
             if (target < (I)first || target >= (I)end) return;
-            I patch = (target - (I)first) * (I)w.groups.size + group;
-            sum = add(sum, patches[patch * (I)w.patch.size + tap * (I)w.depth.size + channel]);
+            I patch = (target - (I)first) * (I)w.groups.value + group;
+            sum = add(sum, patches[patch * (I)w.patch.value + tap * (I)w.depth.value + channel]);
         });
         dx[start + item] = sum;
     }

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from weirflow.extend import Op, cuda
+from weirflow_ops.array.gpu.words import divisors
 from weirflow_ops.dense import convolutions as ops
 from weirflow_ops.dense.convolutions import _GEOMETRY, Attrs
 from weirflow_ops.dense.gpu import products, sums
@@ -46,12 +47,12 @@ class _Convolution:
         self.groups = x[-1] // self.depth
         self.width, self.patch = y[-1] // self.groups, math.prod(filter[:-2]) * self.depth
         self.chunk = min(max(_MOST_PATCHES // (self.groups * self.patch), 1), self.pixels)
-        self.fields = sums.radices(self.groups, self.depth, self.width, self.patch)
+        self.fields = divisors(self.groups, self.depth, self.width, self.patch)
         extents = [*map(math.prod, (x, filter, y)), self.chunk * self.groups * self.patch]
         self.is_pointwise = self.patch == self.depth and x[:-1] == y[:-1]
         for axis, size, taps, output in zip(window.axes, x[1:], filter, y[1:], strict=False):
             before, after = axis.border(size, taps)
-            self.fields += (*sums.radices(size, taps, output, axis.stride), axis.dilation, before)
+            self.fields += (*divisors(size, taps, output, axis.stride), axis.dilation, before)
             extents += [before + size + after, axis.span(taps), axis.stride, axis.dilation]
             self.is_pointwise &= axis.stride == 1
         self.index = "int32_t" if max(extents) < _SHORT_INDICES else "int64_t"

@@ -9,27 +9,27 @@ struct Factor {
 
 template <int RANK>
 struct Product {
-    Radix rows, columns, batch[RANK];
+    Divisor rows, columns, batch[RANK];
     int64_t pitch, step;
     Factor<RANK> left, right;
 
     template <typename T>
     WF_DEVICE Lines<T> lines(const T *data, const Factor<RANK> &factor, int64_t matrix) const {
 #pragma unroll
-        for (int axis = RANK - 1; axis > 0; axis--) data += batch[axis].take(matrix) * factor.steps[axis];
+        for (int axis = RANK - 1; axis > 0; axis--) data += batch[axis].peel(matrix) * factor.steps[axis];
         data += matrix * factor.steps[0];
         return {data, factor.line_step, factor.term_step, factor.is_conjugate != 0};
     }
 };
 
 template <int FIELDS>
-using ProductOf = Product<(FIELDS - 12) / 4>;
+using ProductOf = Product<(FIELDS - 14) / 5>;
 
 template <bool IS_SHARED, typename T, int FIELDS>
 WF_DEVICE void by_sums(T *out, Ints<5> sharing, const T *a, const T *b, Ints<FIELDS> fields) {
     auto p = bit_cast<ProductOf<FIELDS>>(fields);
     auto partial = [&](int64_t item, int64_t first, int64_t end, int step) {
-        int64_t j = p.columns.take(item), i = p.rows.take(item);
+        int64_t j = p.columns.peel(item), i = p.rows.peel(item);
         Lines<T> left = p.lines(a, p.left, item), right = p.lines(b, p.right, item);
         const T *row = left.line(i), *column = right.line(j);
         T sum{};
@@ -39,7 +39,7 @@ WF_DEVICE void by_sums(T *out, Ints<5> sharing, const T *a, const T *b, Ints<FIE
         return sum;
     };
     auto place = [&](int64_t item) {
-        int64_t j = p.columns.take(item), i = p.rows.take(item);
+        int64_t j = p.columns.peel(item), i = p.rows.peel(item);
         return item * p.step + i * p.pitch + j;
     };
     share_sums<IS_SHARED>(out, bit_cast<Sharing>(sharing), partial, place);

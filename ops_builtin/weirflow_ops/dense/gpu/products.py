@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weirflow.extend import DType, Op, cuda, float32, scalar
+from weirflow_ops.array.gpu.words import divisors
 from weirflow_ops.dense.gpu import sums
 from weirflow_ops.dense.gpu.sums import Array
 from weirflow_ops.dense.products import batch_matmul_op, equal_batch_matmul_op, matmul_op
@@ -105,7 +106,7 @@ def by_cublas(p: Product, out: Array, a: Array, b: Array, adds: bool = False) ->
 
 @functools.lru_cache(1024)
 def _launch_of(p: Product) -> tuple[sums.Spread, str, Shape]:
-    fields = (*sums.radices(p.rows, p.columns, *p.batch), p.pitch, p.step)
+    fields = (*divisors(p.rows, p.columns, *p.batch), p.pitch, p.step)
     are_deep = p.left.flip == AS_IT_IS, p.right.flip != AS_IT_IS
     for (pitch, steps, flip), is_deep in zip((p.left, p.right), are_deep, strict=True):
         fields += (*((pitch, 1) if is_deep else (1, pitch)), flip == ADJOINT, *steps)

@@ -3,6 +3,7 @@
 // Both may split the sums' `depth` terms into parts of `span`, one for each blockIdx.y. Each part
 // then has its own copy of the result, `size` elements after the last one's.
 
+#include "../../array/gpu/divisors.cuh"
 #include "numbers.cuh"
 
 // ---- A thread, or a few, for each sum ----

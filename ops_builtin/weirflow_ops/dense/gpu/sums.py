@@ -16,11 +16,6 @@ _ENOUGH_BLOCKS = 264  # Two for each multiprocessor of a large GPU.
 _ENOUGH_THREADS = 1 << 17
 
 
-def radices(*sizes: int) -> tuple[int, ...]:
-    """Each size as the two fields of a `Radix`."""
-    return tuple(field for size in sizes for field in (size, (2**63 - 1) // max(size, 1)))
-
-
 def power_above(count: int) -> int:
     """The least power of two that is at least `count`."""
     return 1 << max(count - 1, 0).bit_length()

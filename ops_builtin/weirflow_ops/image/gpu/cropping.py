@@ -10,7 +10,7 @@ import numpy as np
 
 from weirflow.extend import DType, cuda, ops
 from weirflow_ops.array.gpu.grouping import Groups
-from weirflow_ops.array.gpu.words import Array, divisor
+from weirflow_ops.array.gpu.words import Array, divisors
 from weirflow_ops.image.gpu.resizing import from_float32
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
@@ -18,7 +18,7 @@ _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
 
 def _sampling(crops: Array, boxes: Array, owners: Array, images: Array, method: str) -> list[Any]:
     """What a `Sample` is made of."""
-    sizes = tuple([number for size in crops.shape[1:] for number in divisor(size)])
+    sizes = divisors(*crops.shape[1:])
     no_image = cuda.fault("A box is of image {}, but there are {} images.")
     not_finite = cuda.fault("Box {} is not finite.")
     return [sizes, boxes, owners, images.shape[:3], method == "nearest", no_image, not_finite]

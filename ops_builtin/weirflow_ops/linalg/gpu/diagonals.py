@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from weirflow.extend import cuda
+from weirflow_ops.array.gpu.words import Array, divisor, divisors
 from weirflow_ops.dense.gpu.products import Shape
-from weirflow_ops.dense.gpu.sums import Array, radices
 from weirflow_ops.linalg import bands, diagonals
 
 _KERNELS = cuda.Module(Path(__file__).with_suffix(".cu"))
@@ -21,7 +21,7 @@ _OPTIONS: Any = {"device": "GPU", "capturable": True}
 def _band(rows: int, columns: int, low: int = 0, high: int = 0, align: str = "LEFT_LEFT") -> Shape:
     longest = min(rows + min(high, 0), columns - max(low, 0))
     pads = (side == "RIGHT" for side in align.split("_"))
-    return (*radices(rows, columns, high - low + 1, longest), high, *pads)
+    return (*divisors(rows, columns, high - low + 1, longest), high, *pads)
 
 
 def _band_at(matrices: Array, k: np.ndarray, align: str) -> Shape:
@@ -63,8 +63,8 @@ def _(x: Array) -> Array:
 
 @diagonals.band_part_op.kernel(**_OPTIONS, host=["num_lower", "num_upper"])
 def _(x: Array, below: np.ndarray, above: np.ndarray) -> Array:
-    out, sizes = cuda.output(), radices(*x.shape[-2:])
-    _KERNELS.launch("keep_band", x.size, out, x.size, x, sizes, int(below), int(above))
+    out, sizes = cuda.output(), map(divisor, x.shape[-2:])
+    _KERNELS.launch("keep_band", x.size, out, x.size, x, *sizes, int(below), int(above))
     return out
 
 
