@@ -15,6 +15,7 @@ def has_real_gpu():
 
 @contextlib.contextmanager
 def simulation():
+    has_real_gpu()  # Inside, it would find the simulated one.
     import simulated_cupy
 
     if simulated_cupy.kernels.nvrtc is None:

@@ -76,3 +76,20 @@ def test_a_capsule_holds_a_copy_and_the_host_may_ask_for_one(cupy):
         y = wf.constant(VALUES) + 1
     cupy.from_dlpack(wf.experimental.dlpack.to_dlpack(y))[...] = 0
     np.testing.assert_array_equal(np.from_dlpack(y, device="cpu"), VALUES + 1)
+
+
+@pytest.mark.parametrize("names", [*PROTOCOLS, None])
+def test_an_import_waits_for_the_stream_that_fills_the_array(cupy, names):
+    with cupy.cuda.Stream(non_blocking=True):
+        array = cupy.asarray(VALUES) * 3
+        x = from_dlpack(Wrapped(array, *names) if names else array)
+    np.testing.assert_array_equal(x, 3 * VALUES)
+
+
+def test_an_array_of_another_gpu_than_cupys_current_one_stays_there(cupy):
+    last = len(wf.config.list_physical_devices("GPU")) - 1
+    with cupy.cuda.Device(last):
+        array = cupy.asarray(VALUES)
+    x = from_dlpack(array)
+    assert x.device.endswith(f"GPU:{last}") and x._remote.data.ptr == array.data.ptr
+    np.testing.assert_array_equal(x, VALUES)

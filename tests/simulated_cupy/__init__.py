@@ -48,6 +48,6 @@ def installed():
     finally:
         cuda.drain_all()
         for name, module in hidden.items():
-            sys.modules.pop(name)
+            sys.modules.pop(name, None)
             if module is not None:
                 sys.modules[name] = module

@@ -181,6 +181,7 @@ def ascontiguousarray(a):
 
 def asarray(a):
     if isinstance(a, ndarray):
+        assert a.data.device_id == cuda.current.devices[-1], "it would be copied to this device"
         return a
     if (interface := getattr(a, "__cuda_array_interface__", None)) is not None:
         cuda.streams[0 if interface["stream"] == 1 else interface["stream"]].synchronize()

@@ -222,6 +222,8 @@ class MemoryPool:
     def malloc(self, size):
         if size >> 32 or (self._limit and self.used + size > self._limit):
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
+        if not size:
+            return MemoryPointer(UnownedMemory(0, 0, None), 0)
         stream = get_current_stream()
         with lock:
             while self.freed:
@@ -237,6 +239,9 @@ class MemoryPool:
 
     def set_limit(self, size=None):
         self._limit = size
+
+    def free_all_blocks(self):
+        counts["purges"] += 1
 
     def used_bytes(self):
         return self.used
@@ -274,6 +279,7 @@ def _copy(target, source, size, stream):
 
 class MemoryPointer:
     def __init__(self, mem, offset):
+        assert mem.ptr or not offset, "an empty array has no address"
         self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
 
     def __add__(self, offset):

@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 CACHE = Path(tempfile.gettempdir(), f"weirflow-simulated-gpu-{os.getuid()}")
 _STRICT = "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero,bounds"
 _FLAGS = f"-x c++ -std=c++17 -w -nostdinc -nostdlib -fno-exceptions -ffp-contract=off {_STRICT}"
+_BOUNDS = re.compile(r"__launch_bounds__\((\d+)\)")
 _EXPORTS = """
 extern "C" void call_entry(void **arguments) { invoke(wf_entry, arguments); }
 extern "C" void entry_sizes(long long *sizes) { sizes_of(wf_entry, sizes); }
@@ -89,7 +90,7 @@ def _as_bytes(value):
         assert value.flags.c_contiguous, "a kernel was given an array that is not contiguous"
         assert value.data.device_id == cuda.current.devices[-1], "the array is another device's"
         return np.int64(value.data.ptr).tobytes()
-    assert isinstance(value, np.generic) or value.size == 1, "CuPy passes only one element by value"
+    assert isinstance(value, np.generic)
     return value.tobytes()
 
 
@@ -97,7 +98,9 @@ class Function:
     def __init__(self, module, funcname):
         assert funcname == "wf_entry"
         _grid()
-        source = (HERE / "host.h").read_text() + module._source + _EXPORTS
+        bounds = _BOUNDS.search(module._source)
+        self._most_threads = int(bounds[1]) if bounds else 256  # Each may need 255 registers.
+        source = (HERE / "host.h").read_text() + _BOUNDS.sub("", module._source) + _EXPORTS
         library = ctypes.CDLL(_built(source, f"{_FLAGS} -fsanitize-undefined-trap-on-error"))
         library.entry_sizes(sizes := (ctypes.c_longlong * 1024)())
         self._entry, self._sizes = library.call_entry, [size for size in sizes if size]
@@ -110,7 +113,7 @@ class Function:
         assert self._device == cuda.current.devices[-1], "the kernel was loaded on another device"
         assert type(grid) is type(block) is tuple and len(block) == 1
         sizes = (*grid, 1, 1)[:3] + block
-        limits = (2**31 - 1, 65535, 65535, 1024)
+        limits = (2**31 - 1, 65535, 65535, min(self._most_threads, 1024))
         assert all(0 < size <= most for size, most in zip(sizes, limits, strict=True)), sizes
         values = [np.frombuffer(bytearray(_as_bytes(value)), np.uint8) for value in args]
         assert [value.size for value in values] == self._sizes, "the arguments do not fit"

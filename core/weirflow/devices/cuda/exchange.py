@@ -65,15 +65,17 @@ def import_array(source: Any) -> GpuTensor:
     if not found.gpus:
         raise BufferError(f"It is on a GPU, but {found.obstacle}.")
     cupy = found.cupy
-    if hasattr(source, "__dlpack_device__") and not isinstance(source, cupy.ndarray):
-        with gpu_at(int(source.__dlpack_device__()[1])) as gpu:
-            array = cupy.from_dlpack(source)  # The producer makes the current stream wait.
+    # The producer makes CuPy's current stream wait, and ours waits for that. Were ours current,
+    # a producer that is itself made of CuPy would take it for its own.
+    if isinstance(source, cupy.ndarray):
+        array = source  # `asarray` would copy it to the current device.
+    elif hasattr(source, "__dlpack_device__") or not hasattr(source, "__cuda_array_interface__"):
+        array = cupy.from_dlpack(source)
     else:
-        has_interface = hasattr(source, "__cuda_array_interface__")
-        array = cupy.asarray(source) if has_interface else cupy.from_dlpack(source)
-        gpu = gpu_at(array.data.device_id)
-        with gpu.device:
-            gpu.stream.wait_event(cupy.cuda.get_current_stream().record())
+        array = cupy.asarray(source)
+    gpu = gpu_at(array.data.device_id)
+    with gpu.device:
+        gpu.stream.wait_event(cupy.cuda.get_current_stream().record())
     with gpu:
         if array.flags.c_contiguous:
             return as_tensor(gpu, _leased(gpu, array))

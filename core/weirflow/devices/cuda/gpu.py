@@ -12,6 +12,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -19,12 +20,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from weirflow.devices.cuda import driver
-from weirflow.ir.errors import FailedPreconditionError, InvalidArgumentError
+from weirflow.ir.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 
 Array: TypeAlias = Any
 """A `cupy.ndarray`."""
 
 _MOST_KEPT = 256 << 20  # Bytes of pinned memory for which the host may run ahead.
+# How CUDA and its libraries say that they found no memory. Only CuPy's pool raises a MemoryError.
+_NO_MEMORY = re.compile(r"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU\w+_ALLOC_FAILED")
 
 
 class Flag:
@@ -64,6 +72,14 @@ def site_number(message: str) -> int:
         return _sites[site]
 
 
+class _Pageable(np.ndarray):
+    """Bytes in place of pinned ones. A copy to or from them may make the host wait."""
+
+    @property
+    def ptr(self) -> int:
+        return self.ctypes.data
+
+
 class Pinned(NamedTuple):
     """An array's elements, on the host or on their way there."""
 
@@ -99,10 +115,16 @@ class Gpu:
         lane.gpus.append(self)
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         lane.gpus.pop()
         self.stream.__exit__(None, None, None)
         self.device.__exit__(None, None, None)
+        if error is not None and _is_out_of_memory(error):
+            with self.device:  # What the pool keeps for later is of no use to the driver.
+                self.cupy.get_default_memory_pool().free_all_blocks()
+            shortage = MemoryError(f"The GPU is out of memory ({error}).")
+            vars(shortage).update(vars(error))
+            raise shortage from error
 
     # Memory
 
@@ -182,11 +204,15 @@ class Gpu:
         return array
 
     def _pinned(self, like: Any) -> Pinned:
-        try:
-            memory = self.cupy.cuda.alloc_pinned_memory(like.nbytes)
-        except self.cupy.cuda.runtime.CUDARuntimeError as error:
-            raise MemoryError(f"There is no pinned memory for {like.nbytes} bytes.") from error
-        return Pinned(memory, like.shape, like.dtype)
+        """CuPy rounds pinned blocks up to a power of two and keeps them, so large ones are not."""
+        if like.nbytes <= _MOST_KEPT:
+            try:
+                memory = self.cupy.cuda.alloc_pinned_memory(like.nbytes)
+                return Pinned(memory, like.shape, like.dtype)
+            except self.cupy.cuda.runtime.CUDARuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
+        return Pinned(_Pageable(like.nbytes, np.uint8), like.shape, like.dtype)
 
     # Waiting, and the errors that it brings
 
@@ -224,14 +250,18 @@ class Gpu:
             return reserved[-1]
 
         with self._capture_lock, self._capturing, self.cupy.cuda.using_allocator(reserve):
-            self._capturing.begin_capture()
-            try:
+            try:  # Not even Ctrl-C may leave the stream capturing.
+                self._capturing.begin_capture()
                 lane.reserved = reserved
                 work()
             finally:
                 lane.reserved = None
                 graph = self._capturing.end_capture()
         return graph, reserved
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and bool(_NO_MEMORY.match(str(error)))
 
 
 def _reported(site: int, numbers: list[int]) -> InvalidArgumentError:
@@ -265,4 +295,8 @@ _opened = functools.cache(Gpu)
 
 def gpu_at(index: int) -> Gpu:
     with _opening:
-        return _opened(driver.find().cupy, index)
+        try:
+            return _opened(driver.find().cupy, index)
+        except RuntimeError as error:  # Another process has filled it, or has it to itself.
+            kind = ResourceExhaustedError if _is_out_of_memory(error) else UnavailableError
+            raise kind(f"GPU:{index} cannot be used ({error}).") from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import os
 import re
 import threading
@@ -18,6 +17,7 @@ from weirflow.devices.cuda.gpu import Array, current_gpu, lane, site_number
 from weirflow.ir.dtypes import as_dtype
 
 _MOST_BLOCKS = 1 << 20
+_ANY_KERNELS_BLOCK = 256  # Threads for which a multiprocessor has registers, whatever each needs.
 _MOST_TABLE_BYTES = 128 << 20
 _INCLUDE = re.compile(r'(?m)^#include "(.+)"$')
 _TYPES = {
@@ -36,10 +36,9 @@ class _Fault(tuple[int, int]):
     """The flag's address and the site's number."""
 
 
-@functools.cache
-def _struct(length: int) -> np.dtype:
-    """CuPy passes an array of one element by value, so this is how a struct gets to a kernel."""
-    return np.dtype([("items", np.int64, (max(length, 1),))])
+def as_struct(numbers: Sequence[int]) -> np.void:
+    """CuPy passes a NumPy scalar's bytes by value, however many they are."""
+    return np.void(np.array(numbers or (0,), np.int64).tobytes())
 
 
 def _parameter_type(kind: Any) -> str:
@@ -74,7 +73,8 @@ class Module:
         An array arrives as a pointer, an int as int64_t, a float as double, a bool or a NumPy
         scalar as itself, a tuple of N ints as `Ints<N>`, and a `fault` as `Fault`.
         """
-        grid = (min(-(-size // block), _MOST_BLOCKS),) if isinstance(size, int) else tuple(size)
+        is_count = isinstance(size, (int, np.integer))
+        grid = (min(-(-int(size) // block), _MOST_BLOCKS),) if is_count else tuple(size)  # type: ignore[arg-type]
         if 0 in grid:
             return
         gpu = current_gpu()
@@ -89,21 +89,25 @@ class Module:
                 value = kind(value)
             elif isinstance(value, tuple):
                 kind = "Fault" if kind is _Fault else len(value)
-                value = np.array(value or (0,), np.int64).view(_struct(len(value)))
+                value = as_struct(value)
             elif not isinstance(value, np.generic):
                 raise TypeError(f"The CUDA kernel {name} cannot take a {kind.__name__}.")
             kinds.append(kind)
             values.append(value)
-        key = (self._given, name, *map(type, kinds), *kinds)  # A dtype equals its scalar type.
+        bound = block if block > _ANY_KERNELS_BLOCK else 0
+        key = (self._given, name, bound, *map(type, kinds), *kinds)  # A dtype equals its type.
         if (function := gpu.functions.get(key)) is None:
-            function = gpu.functions[key] = compiler.load(gpu.cupy, self._source(name, kinds))
+            function = compiler.load(gpu.cupy, self._source(name, kinds, bound))
+            # Replacing another thread's would unload code that a stream or a graph may still run.
+            function = gpu.functions.setdefault(key, function)
         function(grid, (block,), values)
 
-    def _source(self, name: str, kinds: Sequence[Any]) -> str:
+    def _source(self, name: str, kinds: Sequence[Any], most_threads: int) -> str:
         text = self._given if isinstance(self._given, str) else _text_of(Path(self._given))
         parameters = ", ".join(f"{_parameter_type(kind)} a{i}" for i, kind in enumerate(kinds))
         call = f"{name}({', '.join(f'a{i}' for i in range(len(kinds)))})"
-        entry = f'extern "C" __global__ void {compiler.ENTRY}({parameters}) {{ {call}; }}'
+        bounds = f"__launch_bounds__({most_threads}) " if most_threads else ""
+        entry = f'extern "C" __global__ void {bounds}{compiler.ENTRY}({parameters}) {{ {call}; }}'
         return f"{_text_of(Path(__file__).with_name('prelude.cuh'))}\n#line 1\n{text}\n{entry}\n"
 
 
