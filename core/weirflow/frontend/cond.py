@@ -228,7 +228,7 @@ def switch_case(
     pairs: list[Any] = list(enumerate(entries)) if all(map(callable, entries)) else entries
     if not pairs or sorted(key for key, _ in pairs) != list(range(len(pairs))):
         raise ValueError(f"switch_case{at(user_line())}: the branches' keys must be 0, 1, 2, ...")
-    functions: list[Any] = [dict(pairs)[key] for key in range(len(pairs))]
+    functions: list[Any] = [*map(dict(pairs).get, range(len(pairs)))]
     functions += [] if default is None else [default]
     _check_callable("switch_case", *functions)
     index = convert_to_tensor(branch_index)

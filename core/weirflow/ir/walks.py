@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Callable, Iterable
 
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
@@ -14,7 +16,24 @@ def ancestors(
     until: Callable[[SymbolicTensor], bool] | None = None,
     controls: bool = False,
 ) -> list[Operation]:
-    """These nodes, and all that they and the tensors depend on, in program order.
+    """`ancestor_set`, in program order."""
+    found = ancestor_set(tensors, nodes, until=until, controls=controls)
+    counts = collections.Counter([node.graph for node in found])
+    ordered: list[Operation] = []
+    for graph in sorted(counts, key=depth):  # They are often the last few of very many.
+        latest_first = (node for node in reversed(graph.nodes) if node in found)
+        ordered += reversed([*itertools.islice(latest_first, counts[graph])])
+    return ordered
+
+
+def ancestor_set(
+    tensors: Iterable[SymbolicTensor],
+    nodes: Iterable[Operation] = (),
+    *,
+    until: Callable[[SymbolicTensor], bool] | None = None,
+    controls: bool = False,
+) -> set[Operation]:
+    """These nodes, and all that they and the tensors depend on.
 
     The walk does not pass a tensor for which `until` holds. With `controls`, it follows control
     edges too.
@@ -27,8 +46,7 @@ def ancestors(
             pending += [tensor.op for tensor in node.inputs if not (until and until(tensor))]
             if controls:
                 pending += node.control_inputs
-    graphs = sorted({node.graph for node in found}, key=depth)
-    return [node for graph in graphs for node in graph.nodes if node in found]
+    return found
 
 
 def depth(graph: Graph) -> int:

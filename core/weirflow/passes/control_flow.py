@@ -113,9 +113,10 @@ def add_loop(rewriter: Rewriter, node: Operation, may_retrace: bool = True) -> N
     firsts = facts.own_inputs(node)
     may_change = "loops" in rewriter.phases and not node.control_inputs
     if may_change:
-        rewriter.loops |= dict.fromkeys(node.subgraphs, _effects(node))
         _forward_unchanged(rewriter, node)
     while True:
+        if may_change:
+            rewriter.loops |= dict.fromkeys(node.subgraphs, _written(rewriter, node))
         for graph in node.subgraphs:
             rewriter.epoch += 1
             rewriter.visit(graph)  # type: ignore[arg-type]
@@ -193,9 +194,20 @@ def _share_histories(rewriter: Rewriter, node: Operation) -> None:
                 rewriter.report["loops", "saved values shared"] += 1
 
 
-def _effects(loop: Operation) -> list[Operation]:
+def _written(rewriter: Rewriter, loop: Operation) -> set[int] | None:
+    """The ids of the handles whose variables a loop may change; None if it may change any."""
     inside = [node for graph in loop.subgraphs if graph.is_stateful for node in graph.walk()]
-    return [node for node in inside if not node.subgraphs and has_effect(node)]
+    effects = [node for node in inside if not node.subgraphs and has_effect(node)]
+    handles = [
+        rewriter.resolve(x).op
+        for each in effects
+        for x in each.inputs
+        if x.dtype is dtypes.resource
+    ]
+    is_known_of_all = all(facts.is_plain(effect.definition) for effect in effects)
+    if not is_known_of_all or any(handle.type != "Const" for handle in handles):
+        return None
+    return {id(handle.attrs["value"]) for handle in handles}
 
 
 def hoist(rewriter: Rewriter, node: Operation) -> None:
@@ -213,16 +225,11 @@ def hoist(rewriter: Rewriter, node: Operation) -> None:
         rewriter.report["loops", "invariants hoisted"] += 1
 
 
-def _is_steady_read(node: Operation, effects: Sequence[Operation]) -> bool:
+def _is_steady_read(node: Operation, written: set[int] | None) -> bool:
     """Whether the variable has a value that none of a loop's effects can change. A scalar is
     read anew all the same: it may be a flag by which another thread stops the loop."""
     (handle,) = node.inputs
-    if handle.op.type != "Const" or not node.outputs[0].dims:
+    if written is None or handle.op.type != "Const" or not node.outputs[0].dims:
         return False
     value = handle.op.attrs["value"]
-    for effect in effects:
-        handles = [x for x in effect.inputs if x.dtype is dtypes.resource]
-        may_write = any(x.op.type != "Const" or x.op.attrs["value"] is value for x in handles)
-        if may_write or not facts.is_plain(effect.definition):
-            return False
-    return facts.evaluate(node, [value]) is not None
+    return id(value) not in written and facts.evaluate(node, [value]) is not None

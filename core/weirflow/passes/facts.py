@@ -161,7 +161,7 @@ def cannot_fail(node: Operation) -> bool:
         return False
     if traits.elementwise:
         return accepts_any_values(node)
-    data = node.definition.signature.positions(traits.rearranges, node.attrs) or [0]
+    data = set(node.definition.signature.positions(traits.rearranges, node.attrs) or [0])
     others = [x for position, x in enumerate(node.inputs) if position not in data]
     if any(x.dtype.is_integer and x.op.type != "Const" for x in others):
         return False

@@ -53,7 +53,7 @@ class Rewriter:
         self.root, self.report, self.disabled = root, report, options.disabled
         self.phases = set(phases) - options.disabled
         self.learned: set[SymbolicTensor] = set()  # More is known of their shapes than was.
-        self.loops: dict[ir.Graph, list[Operation]] = {}  # Bodies and conditions, with effects.
+        self.loops: dict[ir.Graph, set[int] | None] = {}  # What each one's loop may write.
         self.epoch = 0  # Reads of a variable in one epoch give one value.
         self._fast_math, self._opaque = options.fast_math, options.opaque_ops
         self._replaced: dict[SymbolicTensor, SymbolicTensor] = {}

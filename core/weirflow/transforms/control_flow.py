@@ -22,7 +22,7 @@ from weirflow.intrinsics.lists import gradient_at, shape_argument
 from weirflow.intrinsics.structured import saved_output
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
-from weirflow.ir.walks import ancestors
+from weirflow.ir.walks import ancestor_set
 from weirflow.registry.catalog import ops
 from weirflow.transforms.activity import Activity
 from weirflow.transforms.reverse import Totals, sweep
@@ -83,6 +83,7 @@ class _LoopBackward(BackwardGraph):
         ):
             if result is variable:
                 self._fetched[variable] = first
+        self._position = {inner: position for position, inner in enumerate(body.nodes)}
         self._invariant = set(self._fetched)
         for inner in body.nodes:
             is_plain = not (inner.is_stateful or inner.subgraphs or inner.type == "Placeholder")
@@ -99,7 +100,7 @@ class _LoopBackward(BackwardGraph):
             return ops._ListTake(history, self._index, shape, element_dtype=tensor.dtype)
         # What is the same in every iteration is computed again, and then hoisted.
         at_hand = lambda x: x.graph is not self._forward or x in self._fetched  # noqa: E731
-        for node in ancestors([tensor], until=at_hand):
+        for node in sorted(ancestor_set([tensor], until=at_hand), key=self._position.__getitem__):
             if node.type != "Const":
                 self._device = node.device
                 outputs = apply(node.definition, node.inputs, node.attrs)

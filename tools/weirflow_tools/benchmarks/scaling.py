@@ -70,7 +70,14 @@ def loops(nodes: int, x: Any) -> Any:
 
 
 def long_body(nodes: int, x: Any) -> Any:
-    return wf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, layers(nodes, y)), (0, x))[1]
+    """One loop, whose body has many invariants."""
+
+    def body(i: Any, y: Any) -> Any:
+        for _ in range(nodes // 4):
+            y = wf.tanh(y * wf.cos(x)) + y
+        return i + 1, y
+
+    return wf.while_loop(lambda i, _: i < 2, body, (0, x))[1]
 
 
 GRAPHS: dict[str, Callable[[int, Any], Any]] = {
