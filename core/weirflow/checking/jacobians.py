@@ -68,6 +68,8 @@ def compute_gradient(
     tensors = [convert_to_tensor(value) for value in x]
     if not all(map(carries_gradient, tensors)):
         raise TypeError(f"compute_gradient{at(user_line())} needs floating-point or complex `x`.")
+    if delta == 0:
+        raise ValueError("`delta` cannot be 0.")
     step, points = 1 / 1024 if delta is None else delta, _fetch(tensors)
 
     def pull_back(seed: Tensor, *inputs: Tensor) -> list[Tensor]:

@@ -78,6 +78,7 @@ def check_op(
     __tracebackhide__ = True  # For pytest: the report says it all.
     definition = catalog.lookup(op if isinstance(op, str) else op.name)
     names = chosen(checks)
+    dtypes = [dtypes] if isinstance(dtypes, str | DType) else dtypes
     with np.errstate(all="ignore"):
         trials = _trials(definition, [as_dtype(t) for t in dtypes or _dtypes(definition)])
         if all(trial.sample.fails for trial in trials):

@@ -204,7 +204,7 @@ def while_loop(
     """
     if not callable(cond) or not callable(body):
         raise TypeError(f"while_loop{at(user_line())}: `cond` and `body` must be functions.")
-    if parallel_iterations < 1:
+    if parallel_iterations is None or parallel_iterations < 1:
         raise ValueError(f"while_loop{at(user_line())}: `parallel_iterations` must be positive.")
     add_loop: Callable[..., tuple[list[Tensor], Tensor]] = add_while
     if checkpoints is not None:

@@ -33,8 +33,8 @@ def compute_weighted_loss(
     with wf.name_scope(scope or "weighted_loss"):
         losses = wf.convert_to_tensor(losses)
         dtype = losses.dtype
-        is_half = dtype in (wf.float16, wf.bfloat16)  # Too narrow for a sum or a count.
-        losses = wf.cast(losses, wf.float32) if is_half else losses
+        if dtype.is_integer or dtype.size == 2:  # Too narrow for a weight, a sum or a count.
+            losses = wf.cast(losses, wf.float64 if dtype.is_integer else wf.float32)
         weights = wf.cast(weights, losses.dtype)
         if weights.ndim and losses.ndim is not None and weights.ndim != losses.ndim:
             raise ValueError(f"Weights of shape {weights.shape} do not fit losses {losses.shape}.")
@@ -44,7 +44,7 @@ def compute_weighted_loss(
             loss = wf.reduce_sum(loss)
         if reduction not in (Reduction.NONE, Reduction.SUM):
             loss = wf.math.divide_no_nan(loss, wf.cast(_count(weights, reduction), loss.dtype))
-        loss = wf.cast(loss, dtype) if is_half else loss
+        loss = wf.cast(loss, dtype) if loss.dtype is not dtype else loss
         add_loss(loss, loss_collection)
         return loss
 
