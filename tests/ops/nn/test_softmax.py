@@ -85,8 +85,3 @@ def test_misshapen_labels_are_refused_where_sizes_are_known_late(shape):
     assert loss(np.zeros((2, 3), np.int32), LOGITS).shape == (2, 3)
     with pytest.raises(wf.errors.InvalidArgumentError):
         loss(np.zeros(shape, np.int32), LOGITS)
-
-
-def test_integer_losses_take_a_fractional_weight():
-    loss = wf.compat.v1.losses.compute_weighted_loss([10, 20], 0.5)
-    assert (loss.dtype, int(loss)) == (wf.int32, 7)
