@@ -196,3 +196,15 @@ def test_module_lists_its_own_variables_first_and_each_once():
     assert [int(v) for v in outer.variables] == [1, 2, 3]
     assert [int(v) for v in outer.trainable_variables] == [1, 3]
     assert (outer.submodules, outer.name) == ((inner,), "mlp_block")
+
+
+def test_named_specs_name_the_inputs_whatever_was_traced_before():
+    double = wf.function(lambda a: a * 2)
+    double(wf.ones([1]))
+    for name in "x", "y":
+        concrete = double.get_concrete_function(wf.TensorSpec([1], name=name))
+        assert concrete.structured_input_signature[0][0].name == name
+        assert double.get_concrete_function(wf.TensorSpec([1], name=name)) is concrete
+    assert double.get_concrete_function(wf.TensorSpec([1])) is concrete
+    assert double(wf.ones([1])) == 2
+    assert double.experimental_get_tracing_count() == 3

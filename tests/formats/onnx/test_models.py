@@ -120,6 +120,16 @@ def test_a_model_can_be_saved_in_our_format(tmp_path):
     np.testing.assert_allclose(y, model(x), atol=1e-6)
 
 
+def test_a_saved_model_keeps_its_input_names_after_calls(tmp_path):
+    model = wf.onnx.load(network())
+    for batch in range(1, 7):
+        model(x := floats(batch, 3, 8, 8))
+    signature = model.get_concrete_function(wf.TensorSpec([None, 3, 8, 8], name="x"))
+    wf.saved_model.save(model, tmp_path, signatures=signature)
+    (y,) = wf.saved_model.load(tmp_path).signatures["serving_default"](x=x).values()
+    np.testing.assert_allclose(y, model(x), atol=1e-6)
+
+
 def test_weights_can_be_chosen():
     assert list(wf.onnx.load(network(), trainable=["mean"]).weights) == ["mean"]
     assert list(wf.onnx.load(network(), trainable=lambda name: "2" in name).weights) == ["w2"]

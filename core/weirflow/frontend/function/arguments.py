@@ -185,6 +185,11 @@ class Arguments:
             for path, _ in nest.flatten_with_paths(value, expand_composites=True)
         ]
 
+    def spec_names(self) -> set[tuple[int, str]]:
+        """The position and name of each leaf that is a named TensorSpec."""
+        leaves = enumerate(self.leaves)
+        return {(i, leaf.name) for i, leaf in leaves if isinstance(leaf, TensorSpec) and leaf.name}
+
     def replace_leaves(self, leaves: list[Any]) -> dict[str, Any]:
         """Like `by_name`, with other leaves."""
         values = nest.pack_sequence_as(list(self.by_name.values()), leaves, expand_composites=True)

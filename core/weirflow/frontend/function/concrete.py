@@ -47,6 +47,7 @@ class ConcreteFunction:
         self._signature = signature
         self._type = call_type
         self._paths = arguments.paths()
+        self._spec_names = arguments.spec_names()
         with function_graph(name) as graph:
             bound = inspect.BoundArguments(signature, self._stand_ins(graph, arguments))
             result = python_function(*bound.args, **bound.kwargs)

@@ -103,10 +103,19 @@ class Function(shortcuts.Shortcuts):
         if self.input_signature is not None and not args and not kwargs:
             args = self.input_signature
         try:
-            return self._find_or_trace(self._bind(args, kwargs, specs=True))
+            arguments = self._bind(args, kwargs, specs=True)
+            return self._with_names(self._find_or_trace(arguments), arguments)
         except Exception as error:
             hide_our_frames(error)
             raise
+
+    def _with_names(self, found: ConcreteFunction, arguments: Arguments) -> ConcreteFunction:
+        """Trace again if the specs ask for other names, since those are a saved signature's keys.
+        A trace that has yet to set its variables cannot be replaced."""
+        if self._declared or found._first or arguments.spec_names() <= found._spec_names:
+            return found
+        with self._lock:
+            return self._add_trace(arguments)
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any], specs: bool = False) -> Arguments:
         try:
