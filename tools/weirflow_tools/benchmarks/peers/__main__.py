@@ -28,7 +28,8 @@ def measure(python: str, runtime: str, workload: str, device: str) -> dict[str, 
     command = [python, str(Path(__file__).with_name("worker.py")), runtime, workload, device]
     child = subprocess.run(command, capture_output=True, text=True, check=False)
     if child.returncode:
-        print(f"{workload} on {runtime}:", *child.stderr.splitlines()[-1:], file=sys.stderr)
+        lines = child.stderr.splitlines()[-20 if runtime == "weirflow" else -1 :]
+        print(f"{workload} on {runtime}:", "\n".join(lines), file=sys.stderr)
         return None
     return dict(json.loads(child.stdout.splitlines()[-1]))
 
@@ -45,6 +46,7 @@ def runs_of(workload: str, options: argparse.Namespace) -> dict[str, list[dict[s
         pairs = zip(run["norms"], expected, strict=True)
         if all(math.isclose(*pair, rel_tol=2e-3) for pair in pairs):
             runs.setdefault(runtime, []).append(run)
+            print(f"    {runtime}: {run['warm'] * 1e3:.3g} ms", file=sys.stderr)
         else:
             print(f"{workload}: the results of {runtime} differ", file=sys.stderr)
     return runs

@@ -192,7 +192,14 @@ class Torch:
     ) -> Callable[[], Any]:
         torch = self._torch
         torch.backends.cudnn.allow_tf32 = False
-        self.array = functools.partial(torch.tensor, device="cuda")
+        constants: dict[int, Any] = {}  # Uploaded once, as a compiled program's are.
+
+        def upload(array: Any) -> Any:
+            if id(array) not in constants:
+                constants[id(array)] = array, torch.tensor(array, device="cuda")
+            return constants[id(array)][1]
+
+        self.array = upload  # type: ignore[assignment]
         tensors = [self.array(array) for array in arrays]
         return _waiting(lambda: program(self, *tensors), torch.cuda.synchronize)
 
