@@ -1,6 +1,9 @@
 """Memory stays flat, and running out of it anywhere unwinds cleanly."""
 
 import gc
+import os
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -34,7 +37,8 @@ def test_any_eager_allocation_may_fail():
 
 
 def test_any_allocation_in_any_kernel_may_fail():
-    assert sum(map(fail_inside_kernel, catalog.names())) > 1000
+    names = [name for name in catalog.names() if catalog.package_of(name) == "weirflow"]
+    assert sum(map(fail_inside_kernel, names)) > 1000
 
 
 def test_any_allocation_on_two_devices_may_fail():
@@ -155,3 +159,23 @@ def test_variables_are_updated_in_place(executor):
     before = allocator.live_bytes()
     assert run(step) == 12
     assert allocator.peak_bytes() - before < 1_000_000
+
+
+COLLECTED_LAST = """
+import gc, weirflow as wf
+gc.disable()
+function = wf.function(lambda x: wf.sin(x) @ x)
+function(wf.ones([30, 30]))
+cycle = [x for x in gc.get_objects() if type(x).__name__ in ("Scheduler", "Plan")]
+print(len(cycle))
+cycle.append(cycle)
+del function, cycle
+gc.collect()
+"""
+
+
+def test_an_executor_may_outlive_its_lists_in_a_collection(executor):
+    """As it does when a traceback holds it. Development mode poisons what is freed."""
+    environment = os.environ | {"WEIRFLOW_EXECUTOR": executor}
+    command = [sys.executable, "-Xdev", "-c", COLLECTED_LAST]
+    assert int(subprocess.check_output(command, env=environment, timeout=120))

@@ -8,6 +8,7 @@ The partitions of all the devices of one process are one graph to it, with frame
 """
 
 cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdio cimport snprintf
 from posix.unistd cimport usleep
@@ -38,6 +39,10 @@ from weirflow.runtime.workspace cimport (
 )
 
 from weirflow.runtime.plan_calls import PlanFailure
+
+
+cdef struct Table:  # Its entries follow. The collector would empty a list before `__dealloc__`.
+    Table* next
 
 
 cdef struct Job:  # A kernel call with room for its operands.
@@ -93,12 +98,11 @@ cdef inline bint stays_here(Call* call) noexcept nogil:
 
 
 @cython.final
-@cython.no_gc_clear
 cdef class Scheduler:
     """One graph, for one run at a time."""
 
     cdef object layout  # keeps kernels and constants alive
-    cdef list blocks  # own the nodes, the frame kinds, and their tables
+    cdef Table* tables  # owned: the nodes, the frame kinds, and what they point to
     cdef Node* nodes
     cdef FrameKind* kinds
     cdef Tensor* ports  # the feeds, then the fetches
@@ -115,7 +119,7 @@ cdef class Scheduler:
 
     def __init__(self, layout):
         cdef int index
-        self.layout, self.blocks = layout, []
+        self.layout = layout
         self.feed_count, self.rendezvous = layout.feed_count, Rendezvous(layout.key_count)
         self.ports = <Tensor*>self.table(layout.feed_count + layout.fetch_count, sizeof(Tensor))
         for index in range(layout.feed_count + layout.fetch_count):
@@ -130,16 +134,22 @@ cdef class Scheduler:
             self.add_frame(&self.kinds[index], layout.frames[index])
 
     def __dealloc__(self):
+        cdef Table* table
         cdef int index
         for index in range(self.node_count):
             forget(&self.nodes[index].site)
         for index in range(self.port_count):
             finalize(&self.ports[index])
+        while self.tables:
+            table, self.tables = self.tables, self.tables.next
+            PyMem_Free(table)
 
     cdef void* table(self, size_t count, size_t size) except NULL:
-        block = bytearray(count * size + 1)
-        self.blocks.append(block)
-        return <char*>block
+        cdef Table* table = <Table*>PyMem_Calloc(1, sizeof(Table) + count * size)
+        if not table:
+            raise MemoryError
+        table.next, self.tables = self.tables, table
+        return table + 1
 
     cdef int add_node(self, Node* node, spec) except -1:
         cdef Edge* edge
