@@ -38,8 +38,11 @@ OPS = {
 }
 REWRITES = {
     "attention": "Softmax Max",
-    "dense": "MaxPoolGrad MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
+    "epilogues": "MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
+    "factors": "MatMul BatchMatMul BatchMatMulV2",
+    "folding": "MatMul BatchMatMul BatchMatMulV2 Conv2D DepthwiseConv2dNative",
     "histories": "_ListTake",
+    "pooling": "MaxPoolGrad",
     "scatters": "TensorScatterUpdate",
     "softmax": "Softmax Max",
     "windows": "StridedSlice _TensorStridedSliceAdd",

@@ -14,7 +14,7 @@ from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import broadcasts_into, cannot_fail, number_of, scaling_of
 from weirflow.passes.patterns import Match, capture, match, rewrite
-from weirflow.passes.rules.dense import PRODUCTS, flags_of, settings_of
+from weirflow.passes.rules.factors import PRODUCTS, flags_of, settings_of
 from weirflow.passes.rules.layout import reshaped
 from weirflow.passes.strides import View, order_of, view_of
 from weirflow.registry.catalog import ops
