@@ -6,6 +6,7 @@ import pytest
 
 from weirflow.lowering.settings import override
 from weirflow.lowering.tiers import has_compiler
+from weirflow.registry import catalog
 from weirflow.runtime import allocator, pool
 
 
@@ -15,6 +16,17 @@ def pytest_addoption(parser):
     group.addoption("--random-seconds", type=float, help="check fresh programs for this long")
     group.addoption("--gpu-programs", type=int, default=20, help="how many to run on a GPU")
     group.addoption("--random-seed", type=int, help="the first of their seeds")
+
+
+@pytest.fixture(autouse=True)
+def forget_the_tests_own_ops():
+    """So that no test depends on which others ran before it."""
+    before = set(catalog._defined)
+    yield
+    for name in set(catalog._defined) - before:
+        if catalog._defined[name].package == "tests":
+            del catalog._defined[name]
+            catalog._complete.pop(name, None)
 
 
 @pytest.fixture(params=["frames", "plan", "jit"])

@@ -9,16 +9,7 @@ import pytest
 
 import weirflow as wf
 from weirflow.extend import Sample, Traits, float32, float64, op, ops
-from weirflow.registry import catalog
 from weirflow.testing import check_op
-
-
-@pytest.fixture(autouse=True)
-def forget_the_ops():
-    yield
-    for name in ("Cube", "Minus"):
-        catalog._defined.pop(name, None)
-        catalog._complete.pop(name, None)
 
 
 def same_dims(node):

@@ -133,6 +133,6 @@ def test_a_callable_counts_its_feeds(session):
         session.make_callable(x, [x])(1, 2)
 
 
-def test_integer_losses_take_a_fractional_weight():
-    loss = wf.compat.v1.losses.compute_weighted_loss([10, 20], 0.5)
-    assert (loss.dtype, int(loss)) == (wf.int32, 7)
+def test_integer_losses_take_a_fractional_weight(session):
+    loss = tf.losses.compute_weighted_loss([10, 20], 0.5)
+    assert (loss.dtype, session.run(loss)) == (wf.int32, 7)

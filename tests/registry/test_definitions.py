@@ -11,21 +11,12 @@ from weirflow.registry import catalog
 from weirflow.registry.signature import Signature
 
 
-@pytest.fixture
-def define():
-    """`define(signature, kernel)` makes an op whose outputs have its first input's shape."""
-    made = []
-
-    def define(signature, kernel=None, **options):
-        made.append(definition := op(signature, **options)(lambda node: node.inputs[0].dims))
-        if kernel:
-            definition.kernel(kernel)
-        return definition
-
-    yield define
-    for definition in made:
-        catalog._defined.pop(definition.name, None)
-        catalog._complete.pop(definition.name, None)
+def define(signature, kernel=None, **options):
+    """An op whose outputs have its first input's shape."""
+    definition = op(signature, **options)(lambda node: node.inputs[0].dims)
+    if kernel:
+        definition.kernel(kernel)
+    return definition
 
 
 def test_a_signature_says_everything_once():
@@ -70,7 +61,7 @@ def test_an_unknown_op_points_to_packages():
         wf.raw_ops.NoSuchThing  # noqa: B018
 
 
-def test_a_built_in_op_cannot_be_replaced(define):
+def test_a_built_in_op_cannot_be_replaced():
     with pytest.raises(catalog.ConflictError, match="Rename yours"):
         define("MatMul(x: T) -> y: T")
 
@@ -86,7 +77,7 @@ def test_a_built_in_op_cannot_be_replaced(define):
         ((np.int32(1),), {"k": 1}, "cannot be int32, only float32"),
     ],
 )
-def test_a_faulty_call_is_refused_at_its_line(define, arguments, keywords, message):
+def test_a_faulty_call_is_refused_at_its_line(arguments, keywords, message):
     scale = define(
         "Scaled(x: T, *, k: int) -> y: T", lambda x, *, k: x * k, types={"T": [wf.float32]}
     )
@@ -95,7 +86,7 @@ def test_a_faulty_call_is_refused_at_its_line(define, arguments, keywords, messa
         scale(*arguments, **keywords)
 
 
-def test_the_kernel_is_chosen_by_dtype_and_the_composite_serves_the_rest(define, executor):
+def test_the_kernel_is_chosen_by_dtype_and_the_composite_serves_the_rest(executor):
     twice = define("Twice(x: T) -> y: T")
     with pytest.raises(wf.errors.UnimplementedError, match=r"no kernel.*T=int32"):
         twice(1)
@@ -117,14 +108,14 @@ def test_the_kernel_is_chosen_by_dtype_and_the_composite_serves_the_rest(define,
         (lambda x: {}[0], wf.errors.UnknownError, "KeyError"),
     ],
 )
-def test_a_kernel_that_misbehaves_is_named(define, executor, kernel, error, message):
+def test_a_kernel_that_misbehaves_is_named(executor, kernel, error, message):
     faulty = define("Faulty(x: T) -> y: T", kernel)
     for call in (faulty, wf.function(lambda x: faulty(x))):
         with pytest.raises(error, match=f"Faulty.*{message}"):
             call(wf.ones([2]))
 
 
-def test_a_native_kernel_that_sizes_no_output_is_named(define, executor):
+def test_a_native_kernel_that_sizes_no_output_is_named(executor):
     function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
     class Kernel(ctypes.Structure):
@@ -147,7 +138,7 @@ def test_a_native_kernel_that_sizes_no_output_is_named(define, executor):
             call(wf.ones([2]))
 
 
-def test_an_error_in_a_gradient_names_the_op(define):
+def test_an_error_in_a_gradient_names_the_op():
     faulty = define("Slippery(x: T) -> y: T", lambda x: x)
     faulty.gradient(lambda node, dy: {}["slope"])
     with pytest.raises(KeyError, match="gradient of Slippery"):
