@@ -156,3 +156,19 @@ def test_slices_nest_with_callbacks_and_threads(executor, tmp_path):
     with wf.profile() as profile, ThreadPoolExecutor(3) as pool:
         list(pool.map(outer, [wf.eye(64)] * 3))
     assert sum(e["name"] == "MatMul" for e in events_of(profile, tmp_path)) == 3 * 2 * 4
+
+
+def test_each_task_is_a_process_of_the_trace(tmp_path):
+    @wf.function
+    def spread(x):
+        with wf.device("/task:1"):
+            x = wf.sin(x @ x)
+        with wf.device("/task:0"):
+            return wf.cos(x)
+
+    with wf.profile() as profile:
+        spread(wf.eye(3))
+    events = events_of(profile, tmp_path)
+    devices = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    placed = {e["name"]: devices[e["pid"]] for e in events}
+    assert (placed["Sin"], placed["Cos"]) == ("task:1 CPU:0", "CPU:0")

@@ -26,13 +26,14 @@ class Call(NamedTuple):
 
 
 def _in_order(recording: Recording, timeline: Sequence[Any]) -> Iterator[Call]:
-    """A plan that is one node of a larger graph does not know the loops around that node."""
+    """A plan that is one node of a larger graph knows neither its device nor the loops around."""
     plans: dict[int, Call] = {}  # The latest such node on each thread.
     for number, *fields in sorted(timeline, key=lambda event: (event[2], -event[3])):
         call = Call(recording.sites[number], *fields)
         plan = plans.get(call.thread)
         if plan and plan.site.owner is call.site.owner and call.end <= plan.end:
-            site = call.site._replace(loops=plan.site.loops + call.site.loops)
+            loops = plan.site.loops + call.site.loops
+            site = call.site._replace(loops=loops, device=plan.site.device)
             call = call._replace(site=site, iterations=plan.iterations + call.iterations)
         elif call.site.op in PLANS:
             plans[call.thread] = call
@@ -59,7 +60,8 @@ def chrome_trace(recording: Recording, timeline: Sequence[Any], start: int) -> d
 
 
 def _device(site: Site) -> str:
-    return f"CPU:{place_of(site.device).cpu or 0}"
+    task, cpu = place_of(site.device)
+    return f"task:{task} CPU:{cpu or 0}" if task else f"CPU:{cpu or 0}"
 
 
 class _Writer:
