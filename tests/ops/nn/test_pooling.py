@@ -60,6 +60,13 @@ def test_pools_and_gradients(kind, axes, channels, padding, dtype, channels_firs
     assert_allclose(tape.gradient(y, x, y), expected[1], rtol=1e-5)
 
 
+@pytest.mark.parametrize("channels", [1, 5, 19])
+def test_the_average_of_a_large_window_does_not_drift(channels):
+    row = np.linspace(0.1, 0.9, channels, dtype=np.float32)
+    y = wf.nn.avg_pool2d(np.tile(row, (1, 300, 300, 1)), 200, 150, "SAME")
+    assert_allclose(y, np.tile(row, (1, 2, 2, 1)), rtol=1e-6)
+
+
 def test_the_first_of_equal_maxima_takes_the_gradient():
     x = wf.ones([1, 2, 2, 9])
     with wf.GradientTape() as tape:

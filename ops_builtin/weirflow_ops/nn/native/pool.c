@@ -4,6 +4,7 @@
 #include "pool.h"
 
 #define MAX_POOL_RANK 5
+#define LONGEST_PLAIN_SUM 4096 /* A float's running total of more terms drifts visibly. */
 
 typedef struct pool_plan {
     pool_shape shape;
@@ -112,13 +113,14 @@ static int make_plan(wf_context *c, enum pooling kind, int dtype, int64_t rank,
         else if (i > last) shape->channels *= dims[i];
         else *moving[last - i] = axis;
     }
+    double terms = (double)shape->depth.window * shape->height.window * shape->width.window;
+    if (kind == AVERAGE_POOL && terms > LONGEST_PLAIN_SUM) kind = LONG_AVERAGE_POOL;
     plan->loop = WF_SIMD_PICK(wf_isa(c), find_pool_loop)(kind, dtype, shape->channels);
     plan->input_bytes = plan->output_bytes = shape->channels * wf_item_size(dtype);
-    plan->row_cost = (double)shape->width.count * (1 + 0.02 * (double)plan->input_bytes);
+    plan->row_cost = terms * (double)shape->width.count * (1 + 0.02 * (double)plan->input_bytes);
     for (int i = 0; i < 3; i++) {
         plan->input_bytes *= moving[i]->size;
         plan->output_bytes *= moving[i]->count;
-        plan->row_cost *= (double)moving[i]->window;
     }
     return WF_OK;
 }

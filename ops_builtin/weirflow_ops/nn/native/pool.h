@@ -27,7 +27,14 @@ static inline span span_at(const pool_axis *axis, int64_t position) {
     return (span){start, end - start};
 }
 
-enum pooling { MAX_POOL, AVERAGE_POOL, MAX_POOL_GRADIENT, AVERAGE_POOL_GRADIENT, POOLINGS };
+enum pooling {
+    MAX_POOL,
+    AVERAGE_POOL,
+    LONG_AVERAGE_POOL, /* It sums in doubles. */
+    MAX_POOL_GRADIENT,
+    AVERAGE_POOL_GRADIENT,
+    POOLINGS
+};
 
 /* Pointers to one image each. */
 typedef struct pool_image {

@@ -2,6 +2,7 @@
 
 typedef T OF(vector) VECTOR_OF(BYTES);
 typedef BITS OF(mask) VECTOR_OF(BYTES);
+typedef double OF(doubles) VECTOR_OF(BYTES / sizeof(T) * sizeof(double));
 
 /* A NaN wins. */
 INLINE OF(vector) OF(largest)(const T *x, const window *w) {
@@ -18,6 +19,13 @@ INLINE OF(vector) OF(largest)(const T *x, const window *w) {
     return best;
 }
 
+INLINE OF(vector) OF(long_average)(const T *x, const window *w) {
+    OF(doubles) total = {0};
+    FOR_EACH_POSITION(at, w, 0)
+        total += __builtin_convertvector(*(const OF(vector) *)(x + at), OF(doubles));
+    return __builtin_convertvector(total / (double)(w->planes * w->rows * w->columns), OF(vector));
+}
+
 /* The vector of channels from `first` on. Of those, the lanes before `seen` were done already. */
 INLINE void OF(one_window)(enum pooling kind, const pool_image *image, const window *w,
                            int64_t first, int64_t output, int64_t seen) {
@@ -28,8 +36,10 @@ INLINE void OF(one_window)(enum pooling kind, const pool_image *image, const win
     } else if (kind == AVERAGE_POOL) {
         FOR_EACH_POSITION(at, w, first) total += *(const OF(vector) *)(x + at);
         total /= (T)(w->planes * w->rows * w->columns);
+    } else if (kind == LONG_AVERAGE_POOL) {
+        total = OF(long_average)(x + first, w);
     }
-    if (kind == MAX_POOL || kind == AVERAGE_POOL) {
+    if (kind != MAX_POOL_GRADIENT && kind != AVERAGE_POOL_GRADIENT) {
         *(OF(vector) *)((T *)image->y + output) = total;
         return;
     }
@@ -82,10 +92,12 @@ INLINE void OF(one_row)(enum pooling kind, pool_shape shape, pool_image image, i
 
 DEFINE_LOOP(MAX_POOL)
 DEFINE_LOOP(AVERAGE_POOL)
+DEFINE_LOOP(LONG_AVERAGE_POOL)
 DEFINE_LOOP(MAX_POOL_GRADIENT)
 DEFINE_LOOP(AVERAGE_POOL_GRADIENT)
 
-static pool_loop *const OF(loops)[POOLINGS] = {OF(MAX_POOL), OF(AVERAGE_POOL),
-                                               OF(MAX_POOL_GRADIENT), OF(AVERAGE_POOL_GRADIENT)};
+static pool_loop *const OF(loops)[POOLINGS] = {
+    OF(MAX_POOL), OF(AVERAGE_POOL), OF(LONG_AVERAGE_POOL), OF(MAX_POOL_GRADIENT),
+    OF(AVERAGE_POOL_GRADIENT)};
 
 #undef BYTES
