@@ -185,6 +185,11 @@ def test_open_sizes_give_the_bits_of_known_ones():
     assert np.array_equal(run(open_layer, *inputs), run(open_layer, *inputs, signature=OPEN))
 
 
+def test_sizes_beyond_the_memory_can_be_explained(capsys):
+    wf.explain(open_layer, *[wf.TensorSpec([2**36, 64, 8, 64])] * 3, wf.TensorSpec([64, 64]))
+    assert "Attention(" in capsys.readouterr().out
+
+
 def test_a_mask_that_does_not_fit_is_refused():
     with pytest.raises(wf.errors.InvalidArgumentError, match=r"test_attention.py.*mask.*\[9, 8\]"):
         run(open_layer, *ramp(3, 2, 9, 2, 8), ramp(9, 8), signature=OPEN)

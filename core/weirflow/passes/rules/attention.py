@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from weirflow.ir.dtypes import float32, float64
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import broadcasts_into, cannot_fail, number_of, scaling_of
 from weirflow.passes.patterns import Match, capture, match, rewrite
-from weirflow.passes.rules.factors import PRODUCTS, flags_of, settings_of
+from weirflow.passes.rules.factors import NATIVE, PRODUCTS, flags_of, settings_of
 from weirflow.passes.rules.layout import reshaped
 from weirflow.passes.strides import View, order_of, view_of
 from weirflow.registry.catalog import ops
@@ -99,7 +99,7 @@ def fuse_attention(node: Operation, product: Operation, **found: Any) -> Tensor 
     masking = [found[name] for name in ("first", "second") if name in found]
     steps = [product, *[found[name] for name in ("scaling", "parting") if name in found], *masking]
     (scores,), (flips_weights, _) = product.outputs, flags_of(node).values()
-    if scores.dtype not in (float32, float64) or flips_weights or not _pays(product):
+    if scores.dtype not in NATIVE or flips_weights or not _pays(product):
         return None
     if "tested" in found and not _clears_nans(node.inputs[0].op, found["tested"]):
         return None
@@ -114,8 +114,11 @@ def fuse_attention(node: Operation, product: Operation, **found: Any) -> Tensor 
         "clears_nans": "tested" in found,
     }
     tensors = [x for step in (*steps, node) for x in (*step.inputs, *step.outputs)]
-    fuse = _with_known_sizes if all(is_known(x.dims) for x in tensors) else _with_open_sizes
-    return fuse([*steps, node], [mask.values for mask in masks], scale, settings)
+    parts = [*steps, node], [mask.values for mask in masks], scale, settings
+    if all(is_known(x.dims) for x in tensors):
+        with contextlib.suppress(MemoryError):  # `view_of` needs an address for each element.
+            return _with_known_sizes(*parts)
+    return _with_open_sizes(*parts)
 
 
 def _pays(product: Operation) -> bool:

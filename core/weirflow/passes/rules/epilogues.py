@@ -104,8 +104,6 @@ def add_in_convolution(convolution: Operation, x: SymbolicTensor) -> Tensor | No
 
 
 _FUSED_PRODUCT = match("_MatMulAdd", name="layer", sole=True)
-
-
 _ACTIVATED = match("_MatMulAdd _Conv2DAdd Conv2D DepthwiseConv2dNative", name="layer", sole=True)
 _FLOORED = match("Maximum", _ACTIVATED, capture("low", constant=True), sole=True)
 

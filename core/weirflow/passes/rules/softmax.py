@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from weirflow.ir.dtypes import float32, float64
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import value_of
 from weirflow.passes.patterns import capture, match, rewrite
+from weirflow.passes.rules.factors import NATIVE
 from weirflow.passes.rules.layout import is_permutation
 from weirflow.registry.catalog import ops
 
@@ -21,8 +21,7 @@ _FEWEST_COLUMNS = 16  # They fill a vector.
 
 
 def _is_large(x: SymbolicTensor) -> bool:
-    is_native = x.dtype in (float32, float64)
-    return is_native and is_known(x.dims) and math.prod(x.dims) >= _FEWEST_ELEMENTS
+    return x.dtype in NATIVE and is_known(x.dims) and math.prod(x.dims) >= _FEWEST_ELEMENTS
 
 
 def _reduces_rows(node: Operation, x: SymbolicTensor) -> bool:
