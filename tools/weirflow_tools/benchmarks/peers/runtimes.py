@@ -199,7 +199,7 @@ class Torch:
                 constants[id(array)] = array, torch.tensor(array, device="cuda")
             return constants[id(array)][1]
 
-        self.array = upload  # type: ignore[assignment]
+        self.array = upload
         tensors = [self.array(array) for array in arrays]
         return _waiting(lambda: program(self, *tensors), torch.cuda.synchronize)
 
