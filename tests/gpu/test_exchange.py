@@ -71,6 +71,19 @@ def test_constant_copies_an_array_of_any_strides(cupy):
         np.testing.assert_array_equal(tensor, wanted)
 
 
+def test_a_function_takes_an_array_as_a_tensor(cupy):
+    array, double = cupy.asarray(VALUES), wf.function(lambda x: wf.multiply(x, 2.0))
+    np.testing.assert_array_equal(double(array), 2 * VALUES)
+    array[...] = 1
+    np.testing.assert_array_equal(double(array), np.full_like(VALUES, 2))
+
+
+@pytest.mark.usefixtures("cupy")
+def test_bfloat16_is_not_offered_as_bytes_of_no_type():
+    with wf.device("/gpu:0"):
+        assert not hasattr(wf.cast(VALUES, wf.bfloat16), "__cuda_array_interface__")
+
+
 def test_a_capsule_holds_a_copy_and_the_host_may_ask_for_one(cupy):
     with wf.device("/gpu:0"):
         y = wf.constant(VALUES) + 1
@@ -84,6 +97,17 @@ def test_an_import_waits_for_the_stream_that_fills_the_array(cupy, names):
         array = cupy.asarray(VALUES) * 3
         x = from_dlpack(Wrapped(array, *names) if names else array)
     np.testing.assert_array_equal(x, 3 * VALUES)
+
+
+def test_the_stream_that_the_user_chose_stays_cupys_current_one(cupy):
+    before = cupy.cuda.get_current_stream()
+    theirs = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        with wf.device("/gpu:0"):
+            wf.constant(VALUES) + 1
+        assert cupy.cuda.get_current_stream() is theirs
+    finally:
+        before.use()
 
 
 def test_an_array_of_another_gpu_than_cupys_current_one_stays_there(cupy):

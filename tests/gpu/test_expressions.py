@@ -30,7 +30,7 @@ from weirflow.codegen.expression import (
     walk,
 )
 from weirflow.codegen.floats import HALVES, cast
-from weirflow.devices.cuda import expressions
+from weirflow.devices.cuda import expressions, gpu
 from weirflow.intrinsics.fused import fused
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -192,6 +192,18 @@ def test_a_sum_of_as_many_inputs_as_a_kernel_takes_and_more(count):
     agrees("AddN", list(np.arange(count * 3.0).reshape(count, 3)))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_other_constants_need_no_other_kernel(dtype):
+    step = wf.function(lambda x, rate: x - rate * wf.tanh(x) / (rate + 3))
+    x, loaded = np.linspace(-2, 2, 100, dtype=dtype), set()
+    for rate in (0.1, -0.2, 3e-41, 1e6):
+        with wf.device("/gpu:0"):
+            found = step(wf.constant(x), rate)
+        np.testing.assert_array_equal(found, step(wf.constant(x), rate), strict=True)
+        loaded.add(len(gpu.gpu_at(0).functions))
+    assert len(loaded) == 1
+
+
 def test_a_rare_choice_is_computed_in_a_branch_but_always_checked():
     def function(x):
         dear = functions.tan(require(x != 5, "Not five.", x))
@@ -212,12 +224,12 @@ def test_many_inputs_with_many_axes():
 
 def test_each_requirement_has_its_message():
     def checked(x, y):
-        return [require(x >= 0, "Must be 100% {x}.", x) // y, x**y]
+        return [require(x >= 0, "Must be 100% {x} or {}.", x) // y, x**y]
 
     x = y = np.arange(700, dtype=np.int32)
     check(checked, x, y + 1)
     for message, *arrays in [
-        ("Must be 100% {x}", 698 - x, y + 1),
+        ("Must be 100% {x} or {}", 698 - x, y + 1),
         ("division by zero", x, y),
         ("negative integer powers", x, 1397 - 2 * y),
     ]:

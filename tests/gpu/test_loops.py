@@ -72,6 +72,31 @@ def test_a_counted_loop_never_waits_and_replays_a_graph(counts, function):
     assert found["launches"] <= 2 * found["replays"] + 5
 
 
+def test_a_small_branch_that_becomes_a_select_stays_on_the_gpu(counts):
+    def skip(x, count):
+        i = wf.constant(0)
+        while i < count:
+            if i % 3 == 0:
+                x, i = x * 1.5, i + 1
+            x, i = wf.sin(x) + wf.cast(i, x.dtype), i + 1
+        return x
+
+    on_both(with_slope(skip), START[0, :8], 9)
+    assert "waits" not in counts_of(counts, with_slope(skip), START[0, :8], 9)
+
+
+def test_indices_are_not_fetched_for_their_shape(counts):
+    def total(labels, count):
+        x = labels = labels[:count]
+        for i in wf.range(3):
+            x += wf.reduce_sum(x[i : wf.shape(labels)[0] - i])
+        return x
+
+    labels = np.arange(200, dtype=np.int32)
+    on_both(total, labels, wf.constant(100))
+    assert "waits" not in counts_of(counts, total, labels, 100)
+
+
 def test_a_clock_that_depends_on_no_data_is_a_counter(counts):
     assert "waits" not in counts_of(counts, timed, START, 5.0)
 

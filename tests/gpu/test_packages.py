@@ -24,6 +24,10 @@ def unary(name, kernel, **options):
     return op
 
 
+def twice(x):
+    return x + x
+
+
 def exp_by_cupy(x):
     import cupy
 
@@ -52,6 +56,28 @@ def test_a_cupy_kernel_runs_in_a_loop_and_passes_its_check():
 def test_the_check_finds_a_faulty_kernel(kernel, complaint):
     with pytest.raises(AssertionError, match=complaint):
         wf.testing.check_op(unary("Faulty", kernel), checks=["gpu"], dtypes=[wf.float32])
+
+
+def test_a_function_prefers_a_gpu_kernel_to_the_composite():
+    double = extend.op("DoubleByEither(x: T) -> y: T")(lambda node: node.inputs[0].dims)
+    double.composite(lambda node: twice(node.inputs[0]))
+    calls = []
+    double.kernel(device="GPU")(lambda x: calls.append(x) or extend.cuda.elementwise(twice, x))
+    for device, count in ("/cpu:0", 0), ("/gpu:0", 1):
+        with wf.device(device):
+            np.testing.assert_array_equal(wf.function(lambda x: double(x))(VALUES), 2 * VALUES)
+        assert len(calls) == count
+
+
+def test_an_op_with_only_a_gpu_kernel_follows_a_functions_argument():
+    double = extend.op("DoubleOnAGpu(x: T) -> y: T")(lambda node: node.inputs[0].dims)
+    double.kernel(device="GPU")(lambda x: extend.cuda.elementwise(twice, x))
+    function = wf.function(lambda x: double(x))
+    with wf.device("/gpu:0"):
+        x = wf.constant(VALUES)
+    np.testing.assert_array_equal(function(x), 2 * VALUES)
+    with pytest.raises(wf.errors.UnimplementedError, match=r"only a GPU kernel.*wf\.device"):
+        function(VALUES)
 
 
 def test_the_launching_functions_work_only_in_a_kernel():

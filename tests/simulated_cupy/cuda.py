@@ -46,7 +46,8 @@ class OutOfMemoryError(MemoryError):
 class _Current(threading.local):
     def __init__(self):
         self.devices, self.allocator = [0], None
-        self.streams = collections.defaultdict(list)
+        self.streams = {}  # Each device's current one.
+        self.entered = collections.defaultdict(lambda: [_LEGACY])
 
 
 current = _Current()
@@ -94,12 +95,18 @@ class Stream:
         streams[self.ptr] = self
 
     def __enter__(self):
-        assert self.device_id == current.devices[-1], "the stream is another device's"
-        current.streams[self.device_id].append(self)
-        return self
+        current.entered[self.device_id].append(self)
+        return self.use()
 
     def __exit__(self, *args):
-        current.streams[self.device_id].pop()
+        """As in CuPy, the enclosing block's becomes current, whatever `use` had chosen."""
+        current.entered[self.device_id].pop()
+        current.streams[self.device_id] = current.entered[self.device_id][-1]
+
+    def use(self):
+        assert self.device_id == current.devices[-1] or not self.ptr, "it is another device's"
+        current.streams[current.devices[-1]] = self
+        return self
 
     def enqueue(self, work):
         with lock:
@@ -153,7 +160,7 @@ _LEGACY = Stream(null=True)
 
 
 def get_current_stream(device_id=-1):
-    return (current.streams[current.devices[-1]] or [_LEGACY])[-1]
+    return current.streams.get(current.devices[-1], _LEGACY)
 
 
 class Event:

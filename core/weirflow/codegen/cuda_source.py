@@ -13,6 +13,7 @@ from weirflow.ir.dtypes import DType, bool_, float16
 Layout = tuple[bool, ...]
 """For each axis of the outputs, whether an input runs along it or is broadcast."""
 
+MOST_PASSED = 32  # Constants.
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*"}
 
 
@@ -41,6 +42,13 @@ def messages(expression: Expression) -> list[str]:
     """What it can fail with. The kernel takes a `Fault` for each."""
     nodes = walk(expand(expression.outputs))
     return list(dict.fromkeys(node.detail for node in nodes if node.kind == "require"))
+
+
+def passed_constants(expression: Expression) -> list[Scalar]:
+    """Those that its kernel takes as arguments, so that another step size or learning rate needs no
+    other kernel. Integers stay in the source, where a known divisor or shift saves work."""
+    constants = [node for node in walk(expression.outputs) if node.kind == "constant"]
+    return [node for node in constants if node.dtype.is_floating][:MOST_PASSED]
 
 
 def _always_needed(outputs: Sequence[Scalar]) -> list[Scalar]:
@@ -85,7 +93,7 @@ def _positions(layouts: Sequence[Layout]) -> list[str]:
     divisions that no input needs."""
     lines, rest = [], "i"
     for axis in reversed(range(len(layouts[0]))):
-        lines.append(f"const Index size{axis} = dims[{axis}];")
+        lines.append(f"const Index size{axis} = words[{axis}];")
         lines.append(f"const Index place{axis} = {rest}{f' % size{axis}' if axis else ''};")
         rest += f" / size{axis}"
     for k, layout in enumerate(layouts):
@@ -98,19 +106,24 @@ def _positions(layouts: Sequence[Layout]) -> list[str]:
 
 
 def kernel_source(expression: Expression, layouts: Sequence[Layout]) -> str:
-    """`elementwise<Index, Each>(count, dims, *outputs, *inputs, *faults)`.
+    """`elementwise<Index, Each>(count, words, *outputs, *inputs, *faults)`.
 
-    `Index` holds any position. A thread does `Each` elements, so that their loads overlap.
+    `words` has the dims, and then the bits of each of the `passed_constants`. `Index` holds any
+    position. A thread does `Each` elements, so that their loads overlap.
     """
     outputs, failures = expand(expression.outputs), messages(expression)
+    rank, passed = len(layouts[0]), passed_constants(expression)
     parameters = [
-        f"int64_t count, Ints<{len(layouts[0])}> dims",
+        f"int64_t count, Ints<{rank + len(passed)}> words",
         *[f"{_type(y.dtype)} *__restrict__ y{k}" for k, y in enumerate(outputs)],
         *[f"const {_type(x.dtype)} *__restrict__ x{k}" for k, x in enumerate(expression.inputs)],
         *[f"Fault fault{k}" for k in range(len(failures))],
     ]
-    names: dict[Scalar, str] = {}
-    lines = [*_positions(layouts), *_statements(outputs, names, failures)]
+    lines, names = _positions(layouts), {node: f"c{k}" for k, node in enumerate(passed)}
+    for k, node in enumerate(passed):
+        bits = f"(int{8 * node.dtype.size}_t)words[{rank + k}]"
+        lines.append(f"const auto c{k} = bit_cast<{_type(node.dtype)}>({bits});")
+    lines += _statements(outputs, names, failures)
     lines += [f"y{k}[i] = {names[y]};" for k, y in enumerate(outputs)]
     body = "\n        ".join(lines)
     return f"""\

@@ -60,6 +60,9 @@ def prepared(graph: Graph, input_gpus: Sequence[int | None], settings: Settings)
     with eagerly_on("/device:CPU:0"):  # Constants are folded on the host.
         graph = specialise(graph, graph.outputs, None, State(), _Expand)
         Residence(graph, input_gpus, expands=False).write()
+        for node in graph.walk():
+            if node.subgraphs:  # If the optimiser makes selects of it, each follows its inputs.
+                node.device = ""
         return optimised(graph, settings._replace(options=options))
 
 

@@ -20,9 +20,9 @@ from weirflow.devices.cuda.steps import Step
 from weirflow.devices.names import gpu_of, merge
 from weirflow.intrinsics.primitives import PRIMITIVES
 from weirflow.ir import dtypes
-from weirflow.ir.errors import UnimplementedError
 from weirflow.ir.graph import Graph, Operation, SymbolicTensor
 from weirflow.lowering.pipeline import device_of_constant
+from weirflow.lowering.specialise import without_a_kernel
 
 _CPU = -1  # As a request.
 
@@ -88,6 +88,8 @@ class Residence:
 
     def _sources(self, tensor: SymbolicTensor) -> Iterator[SymbolicTensor]:
         node, index = tensor.op, tensor.value_index
+        if node in self.steps and index in self.steps[node].host_outputs:
+            return  # The host knows a shape, wherever the elements are.
         if node.type == "Placeholder" and node.graph in self._holders:
             node, index = self._holders[node.graph], node.graph.inputs.index(tensor) - 1
         if node.type == "If":
@@ -142,7 +144,7 @@ class Residence:
         gpu = next(self._near(node), None) if asked is None else asked
         if node.definition._find_kernel(node.attrs) is None and node.type not in PRIMITIVES:
             if step is None or gpu in (None, _CPU):
-                raise UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
+                raise without_a_kernel(node)
         elif gpu in (None, _CPU) or self._is_bookkeeping(node):
             return None
         if step or (self._expands and binding.has_composite(node.definition, node.attrs)):

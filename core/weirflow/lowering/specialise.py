@@ -22,11 +22,20 @@ from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.specs import Kind
 from weirflow.ir.tensor import Tensor
 from weirflow.ir.walks import live_nodes
+from weirflow.registry import catalog
 from weirflow.registry.catalog import ops
 
 
 def _no_session(node: Operation) -> Tensor:
     raise InvalidArgumentError(f"{node.label}: a graph's variable can only be used in a Session.")
+
+
+def without_a_kernel(node: Operation) -> UnimplementedError:
+    if node.definition._find_kernel(node.attrs, "GPU") is None:
+        return UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
+    return UnimplementedError(
+        f'{node.label}: it has only a GPU kernel. Put it in a `wf.device("/gpu:0")` block.'
+    )
 
 
 class State(NamedTuple):
@@ -83,11 +92,25 @@ class Specialise(Replay):
             return self._primitive(node, inputs)
         if node.type in ("Const", "If", "While") or op._find_kernel(node.attrs) is not None:
             return super().emit(node, inputs)
+        if self._is_for_a_gpu(node, graph._device):
+            return super().emit(node, inputs)
         if "composite" not in op._rules:
-            if "GPU" in graph._device and not self._state.hides_gpus:
-                return super().emit(node, inputs)  # It may have a kernel there.
-            raise UnimplementedError(f"{node.label}: there is no kernel for these dtypes.")
+            raise without_a_kernel(node)
         return self._expanded(node, inputs, graph)
+
+    def _is_for_a_gpu(self, node: Operation, device: str) -> bool:
+        """Whether a GPU's kernel is to run a node that has none on the CPU."""
+        if "GPU" in device:
+            from weirflow.devices import inventory, names
+
+            count = 0 if self._state.hides_gpus else inventory.gpu_count()
+            is_near = (names.gpu_of(device) or 0) < count
+        else:  # It may follow an input there. If it does not, only a composite could stand in.
+            has_input = any(gpu is not None for gpu in self._state.input_gpus)
+            is_near = has_input and "composite" not in node.definition._rules
+        if is_near:
+            catalog.load_gpu_kernels()
+        return is_near and node.definition._find_kernel(node.attrs, "GPU") is not None
 
     def _expanded(self, node: Operation, inputs: list[Tensor], graph: Graph) -> Sequence[Tensor]:
         """The composite's nodes, traced aside and then specialised like any others."""

@@ -14,6 +14,7 @@ from weirflow.devices.cuda import driver
 from weirflow.devices.cuda.gpu import Array, Gpu, gpu_at
 from weirflow.devices.cuda.lists import GpuList
 from weirflow.devices.cuda.tensors import GpuTensor, as_tensor
+from weirflow.ir.dtypes import bfloat16
 
 _HOST = (1, 0)  # As DLPack numbers it.
 
@@ -54,6 +55,8 @@ def export_dlpack(tensor: GpuTensor, copy: bool | None = None, **options: Any) -
 
 def export_interface(tensor: GpuTensor) -> dict[str, Any]:
     """It names our stream, for the consumer to wait on."""
+    if tensor.dtype is bfloat16:
+        raise AttributeError("__cuda_array_interface__ has no name for bfloat16. Use DLPack.")
     with tensor._gpu:
         return _shared_array(tensor).__cuda_array_interface__
 

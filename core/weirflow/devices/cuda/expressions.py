@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weirflow.codegen import cuda_source
-from weirflow.codegen.expression import Expression, argument
+from weirflow.codegen.expression import Expression, Scalar, argument
 from weirflow.codegen.floats import cast
 from weirflow.devices.cuda.gpu import Array, current_gpu
-from weirflow.devices.cuda.launching import Module, fault
+from weirflow.devices.cuda.launching import Module, fault_between
 from weirflow.ir.dtypes import DType, as_dtype
 
 _BLOCK = 256
 _MANY = 1 << 20  # Elements, from which on there are enough to give each thread four.
 _BEYOND_32_BITS = 1 << 32
-_MOST_WORDS = 4096 // 8 - 33  # Of a kernel's arguments, beside the count and the dims.
+# Of a kernel's arguments, beside the count, the dims and the constants.
+_MOST_WORDS = 4096 // 8 - 33 - cuda_source.MOST_PASSED
 
 Shape = tuple[int, ...]
 
@@ -29,7 +30,7 @@ class _Launch(NamedTuple):
     name: str
     blocks: tuple[int]
     shape: Shape
-    dims: Shape
+    words: tuple[int, ...]
     dtypes: list[np.dtype]
     messages: list[str]
 
@@ -49,6 +50,11 @@ def _merged_axes(shape: Shape, shapes: Sequence[Shape]) -> tuple[list[int], list
     return dims, present
 
 
+def _bits(constant: Scalar) -> int:
+    number = np.array(constant.detail, constant.dtype.as_numpy_dtype)
+    return number.view(f"i{number.itemsize}").item()
+
+
 @functools.lru_cache(maxsize=4096)
 def _launch_for(expression: Expression, shapes: tuple[Shape, ...]) -> _Launch:
     rank = max(map(len, shapes))
@@ -63,7 +69,7 @@ def _launch_for(expression: Expression, shapes: tuple[Shape, ...]) -> _Launch:
         f"elementwise<{'uint32_t' if count < _BEYOND_32_BITS else 'uint64_t'}, {each}>",
         (-(-count // (_BLOCK * each)),),
         shape,
-        tuple(dims or [1]),
+        (*(dims or [1]), *map(_bits, cuda_source.passed_constants(expression))),
         [np.dtype(y.dtype.as_numpy_dtype) for y in expression.outputs],
         cuda_source.messages(expression),
     )
@@ -82,8 +88,8 @@ def evaluate(expression: Expression, arrays: Sequence[Array]) -> list[Array]:
     """Its outputs, for arrays whose shapes broadcast."""
     gpu, launch = current_gpu(), _launch_for(expression, tuple([x.shape for x in arrays]))
     results = [gpu.empty(launch.shape, dtype) for dtype in launch.dtypes]
-    faults = [fault(message) for message in launch.messages]
-    operands = (launch.dims, *results, *arrays, *faults)
+    faults = [fault_between(message) for message in launch.messages]
+    operands = (launch.words, *results, *arrays, *faults)
     launch.module.launch(launch.name, launch.blocks, results[0].size, *operands, block=_BLOCK)
     return results
 

@@ -50,6 +50,7 @@ class _Lane(threading.local):
 
     def __init__(self) -> None:
         self.gpus: list[Gpu] = []  # Those entered; the last is current.
+        self.outer_streams: list[Any] = []  # For each, CuPy's current one until then.
         self.flags: dict[Gpu, Flag] = {}
         self.label = ""  # Of the node whose kernel is running; empty for an eager op.
         self.outputs: Sequence[tuple[Any, np.dtype]] = ()  # Its outputs' dims and dtypes.
@@ -57,14 +58,14 @@ class _Lane(threading.local):
 
 
 lane = _Lane()
-_sites: dict[tuple[str, str], int] = {}
-_site_list: list[tuple[str, str]] = [("", "")]  # A flag of 0 means that all is well.
+_sites: dict[tuple[str, ...], int] = {}
+_site_list: list[tuple[str, ...]] = [()]  # A flag of 0 means that all is well.
 _sites_lock = threading.Lock()
 
 
-def site_number(message: str) -> int:
-    """The number by which the running node's kernel reports this message."""
-    site = lane.label, message
+def site_number(texts: Sequence[str]) -> int:
+    """The number by which the running node's kernel reports the message made of these texts."""
+    site = lane.label, *texts
     with _sites_lock:
         if site not in _sites:
             _sites[site] = len(_site_list)
@@ -111,6 +112,7 @@ class Gpu:
 
     def __enter__(self) -> Gpu:
         self.device.__enter__()
+        lane.outer_streams.append(self.cupy.cuda.get_current_stream())
         self.stream.__enter__()
         lane.gpus.append(self)
         return self
@@ -118,6 +120,7 @@ class Gpu:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         lane.gpus.pop()
         self.stream.__exit__(None, None, None)
+        lane.outer_streams.pop().use()  # CuPy forgets one that was chosen outside any block.
         self.device.__exit__(None, None, None)
         if error is not None and _is_out_of_memory(error):
             with self.device:  # What the pool keeps for later is of no use to the driver.
@@ -265,9 +268,8 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 
 def _reported(site: int, numbers: list[int]) -> InvalidArgumentError:
-    label, message = _site_list[site]
-    for number in numbers:
-        message = message.replace("{}", str(number), 1)
+    label, message, *texts = _site_list[site]
+    message += "".join(f"{number}{text}" for number, text in zip(numbers, texts, strict=False))
     if not label:
         return InvalidArgumentError(message)
     error = InvalidArgumentError(f"{label}: {message}")

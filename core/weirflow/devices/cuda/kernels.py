@@ -85,6 +85,8 @@ class CupyStep(_RegisteredStep):
             results = self._kernel.code(
                 *self.op.signature.group(args, self.attrs), **self._keywords
             )
+        except ValueError as error:  # The CPU's native kernels give the bare message.
+            raise InvalidArgumentError(str(error)) from error
         finally:
             state.graph, state.recorders = outer
         flat = flat_results(self.op, results)

@@ -139,9 +139,14 @@ def fault(message: str) -> object:
 
     The user gets InvalidArgumentError with this message, each `{}` in it replaced by a number.
     """
+    return fault_between(*message.split("{}", 2))
+
+
+def fault_between(*texts: str) -> object:
+    """A `fault` whose message is these texts as they are, with a number between each two."""
     flag = current_gpu().flag
     flag.is_armed = True
-    return _Fault((flag.array.data.ptr, site_number(message)))
+    return _Fault((flag.array.data.ptr, site_number(texts)))
 
 
 _tables: collections.OrderedDict[Hashable, Array] = collections.OrderedDict()

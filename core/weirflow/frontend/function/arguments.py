@@ -138,6 +138,12 @@ def _python_type(value: Any) -> Constant | Identity:
     return Identity(value)
 
 
+def _is_array(value: Any) -> bool:
+    """Whether an argument becomes a tensor. Another library's array on a GPU does."""
+    is_plain = isinstance(value, Tensor | np.ndarray | np.generic)
+    return is_plain or hasattr(type(value), "__cuda_array_interface__")
+
+
 def _is_hashable(value: Any) -> bool:
     try:
         hash(value)
@@ -168,7 +174,7 @@ class Arguments:
                 types.append(VariableType(leaf.handle._kind, leaf.trainable, first))
                 if first == number:
                     self.tensors.append(leaf.handle)
-            elif isinstance(leaf, Tensor | np.ndarray | np.generic):
+            elif _is_array(leaf):
                 self.tensors.append(convert_to_tensor(leaf))
                 types.append(self.tensors[-1]._kind)
             elif specs and isinstance(leaf, TensorSpec):
