@@ -268,3 +268,10 @@ def test_a_copy_of_a_variable_keeps_its_settings():
 def test_shape_invariants_must_be_nested_like_the_variables(invariants):
     with pytest.raises(ValueError, match=r"test_corners.py:\d+: `shape_invariants` must have"):
         wf.while_loop(lambda *_: False, lambda *same: same, [0, {"x": 1}], invariants)
+
+
+@pytest.mark.parametrize("digits", [1, 0, -1, -2])
+def test_integers_round_as_in_python(digits):
+    numbers = [-250, -15, -14, 0, 5, 15, 16, 25, 150, 2**60 + 1]
+    found = round(wf.constant(numbers, wf.int64), digits)
+    assert found.numpy().tolist() == [round(number, digits) for number in numbers]

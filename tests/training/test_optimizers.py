@@ -94,3 +94,11 @@ def test_decays_and_averages():
     averages.apply([x])
     averages.apply([x.assign(8.0)])
     assert float(averages.average(x)) == 5
+
+
+@pytest.mark.parametrize(
+    ("rate", "dtype"), [(1, wf.float32), (1.0, wf.float32), (np.float64(1), wf.float64)]
+)
+def test_a_decay_keeps_the_dtype_of_its_rate(rate, dtype):
+    decayed = wf.compat.v1.train.exponential_decay(rate, 2, 1, 0.5)()
+    assert (decayed.dtype, float(decayed)) == (dtype, 0.25)

@@ -91,7 +91,12 @@ def _may_broadcast(x: Tensor, y: Tensor) -> bool:
 def _round(x: Operand, ndigits: int | None = None) -> Tensor:
     if not ndigits:
         return ops.Round(x)
-    return ops.Round(x * 10.0**ndigits) / 10.0**ndigits
+    if not x.dtype.is_integer:
+        return ops.Round(x * 10.0**ndigits) / 10.0**ndigits
+    unit = 10 ** max(0, -ndigits)
+    whole, rest = x // unit, x % unit
+    goes_up = (rest > unit - rest) | (ops.Equal(rest, unit - rest) & ops.Equal(whole % 2, 1))
+    return (whole + ops.Cast(goes_up, DstT=x.dtype)) * unit
 
 
 def _is_tracing() -> bool:

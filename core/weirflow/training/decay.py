@@ -20,7 +20,8 @@ def _schedule(rule: Callable[..., Tensor], name: str, rate: Any, step: Any, *num
         raise ValueError("A learning rate that decays needs global_step.")
 
     def now() -> Tensor:
-        start = wf.convert_to_tensor(rate, dtype_hint=wf.float32)
+        start = wf.convert_to_tensor(rate)
+        start = start if start.dtype.is_floating else wf.cast(start, wf.float32)
         others = [wf.cast(number, start.dtype) for number in (step, *numbers)]
         return wf.identity(rule(start, *others), name=name)
 
