@@ -87,6 +87,7 @@ def test_errors_are_the_cpus():
     for compute in (
         lambda: wf.constant(VALUES) + wf.constant(VALUES.T),
         lambda: wf.reshape(VALUES, [7]),
+        lambda: wf.function(lambda x, i: x[i])(VALUES, wf.constant(700)),
         lambda: wf.gather(wf.zeros([1, 0]), big),
         lambda: wf.constant(big) // wf.constant(big - 1),
     ):
