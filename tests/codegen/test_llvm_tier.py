@@ -139,7 +139,8 @@ def test_the_passes_are_freed_once(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_context_outlives_its_code_though_ctrl_c_cuts_the_finaliser_short(monkeypatch):
-    def interrupted(_):
+    def interrupted(code):
+        del code  # Or the traceback, which pytest keeps, would hold it.
         raise KeyboardInterrupt
 
     def close(resource):

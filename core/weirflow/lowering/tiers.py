@@ -25,6 +25,7 @@ from weirflow.ir.graph import Graph
 from weirflow.lowering.plans import lay_out
 from weirflow.lowering.program import Instruction, Loop, Program
 from weirflow.lowering.settings import current_settings
+from weirflow.runtime.keepers import Keeper
 from weirflow.runtime.plan import Opcode, Plan
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def _compile(plan: Plan, program: Program, loops: list[Loop | None]) -> None:
                 from weirflow.codegen.llvm.engine import Code
 
                 code = Code(units)
-                plan.code = (plan.code, code)
+                plan.code = (plan.code, Keeper(code))
                 for unit in units:
                     plan.install(unit.head, code.addresses[unit.name])
         if pending:
@@ -146,7 +147,7 @@ def _compile_expressions(program: Program) -> None:
 
             code = Code(list(wanted.values()))
             for shortcut, loop in wanted.items():
-                shortcut.install(code.addresses[loop.name], code)
+                shortcut.install(code.addresses[loop.name], Keeper(code))
 
 
 def _would_gain(program: Program, plan: Plan) -> bool:
