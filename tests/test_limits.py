@@ -8,6 +8,7 @@ import pytest
 import weirflow as wf
 from weirflow.lowering import tiers
 from weirflow.lowering.settings import override
+from weirflow.registry.catalog import ops
 
 X = wf.constant([0.5])
 
@@ -155,3 +156,10 @@ def test_a_size_beyond_int32_does_not_wrap_round(make, is_traced):
     make(wf.constant(3, wf.int64))
     with pytest.raises((ValueError, wf.errors.OpError)):
         make(wf.constant(2**32 + 3, wf.int64))
+
+
+def test_an_attribute_that_contains_itself_is_refused():
+    axes = []
+    axes.append(axes)
+    with pytest.raises(TypeError, match="squeeze_dims"):
+        ops.Squeeze(X, squeeze_dims=axes)

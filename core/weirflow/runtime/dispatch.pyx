@@ -188,9 +188,10 @@ cdef inline bint is_variable(object value):
     return isinstance(value, Operand) and not isinstance(value, TensorBase)
 
 
-cdef object as_key(object value):
-    if type(value) is list or type(value) is tuple:
-        return tuple([as_key(item) for item in value])
+cdef object as_key(object value, int depth=0):
+    """What is deeper than a list of shapes stays as it is: a list may contain itself."""
+    if depth < 2 and (type(value) is list or type(value) is tuple):
+        return tuple([as_key(item, depth + 1) for item in value])
     if (isinstance(value, float) or isinstance(value, cnp.floating)) and not value:
         return float, repr(value)  # 0.0 and -0.0 are equal, and are different attributes.
     return value
