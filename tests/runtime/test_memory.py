@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import weirflow as wf
+from weirflow.lowering import tiers
 from weirflow.registry import catalog
 from weirflow.runtime import allocator
 from weirflow_tools.benchmarks.strains import fail_at_each_allocation, fail_inside_kernel, tangle
@@ -179,3 +180,50 @@ def test_an_executor_may_outlive_its_lists_in_a_collection(executor):
     environment = os.environ | {"WEIRFLOW_EXECUTOR": executor}
     command = [sys.executable, "-Xdev", "-c", COLLECTED_LAST]
     assert int(subprocess.check_output(command, env=environment, timeout=120))
+
+
+CALLED_BY_A_FINALISER = """
+import gc, weirflow as wf
+
+class Owner:
+    def __del__(self):
+        print(float(self.function(self.start)[0]))
+
+gc.disable()
+function = wf.function(lambda x: wf.while_loop(lambda y: y[0] < 100, lambda y: y * 2, x))
+function(start := wf.ones([2]))
+owner = Owner()
+owner.function, owner.start, owner.cycle = function, start, owner
+del function, owner
+gc.collect()
+"""
+
+
+@pytest.mark.skipif(not tiers.has_compiler(), reason="llvmlite is not installed")
+def test_machine_code_outlives_the_finalisers_of_its_cycle():
+    environment = os.environ | {"WEIRFLOW_EXECUTOR": "jit"}
+    command = [sys.executable, "-Xdev", "-c", CALLED_BY_A_FINALISER]
+    assert float(subprocess.check_output(command, env=environment, timeout=120)) == 128
+
+
+def test_closing_a_session_frees_its_variables_at_once(executor):
+    with v1.Session(graph=wf.Graph()) as session:
+        state = v1.Variable(wf.random.uniform([250_000]))
+        session.run(state.initializer)
+        gc.collect()
+        before = allocator.live_bytes()
+    assert before - allocator.live_bytes() >= 1_000_000
+
+
+def test_the_gradient_of_many_branches_takes_little_memory():
+    def slope(x, index):
+        with wf.GradientTape() as tape:
+            tape.watch(x)
+            y = wf.switch_case(index, [lambda k=k: wf.sin(x * k) for k in range(20)])
+        return tape.gradient(y, x)
+
+    x = wf.zeros([25_000])
+    allocator.reset_peak()
+    before = allocator.live_bytes()
+    assert wf.function(slope, autograph=False)(x, wf.constant(3))[0] == 3
+    assert allocator.peak_bytes() - before < 20 * 100_000

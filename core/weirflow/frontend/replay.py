@@ -133,12 +133,13 @@ class Replay:
     def emit_if(self, node: Operation, inputs: list[Tensor]) -> list[Tensor]:
         branches, saved = node.subgraphs, self.saved_by(node)
         traced = [trace_branch(functools.partial(self.call, branch, ())) for branch in branches]
+        kinds = [_surest_kind(self.value(tensor), tensor) for tensor in saved]
+        shared = functools.cache(stand_in)  # Or many branches would take memory quadratically.
         for branch, (graph, outputs) in zip(branches, traced, strict=True):
             with graph.as_default():
-                for tensor in saved:
-                    value = self.value(tensor)
-                    is_own = tensor.graph is branch
-                    outputs.append(value if is_own else stand_in(_surest_kind(value, tensor)))
+                for tensor, kind in zip(saved, kinds, strict=True):
+                    filler = shared if kind.dtype.is_numpy_compatible else stand_in
+                    outputs.append(self.value(tensor) if tensor.graph is branch else filler(kind))
         graphs, outputs_of_each = zip(*traced, strict=True)
         return self._with_saved(
             node, saved, finish_if(inputs[0], graphs, outputs_of_each, node.name)

@@ -18,7 +18,7 @@ from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
 from weirflow.lowering.specialise import State
 from weirflow.runtime.values import EagerTensor
-from weirflow.runtime.variables import new_handle
+from weirflow.runtime.variables import discard, new_handle
 
 _MOST_CACHED = 256
 
@@ -138,6 +138,8 @@ class Session:
         """Free the variables and the compiled graphs."""
         self._is_closed = True
         self._runners.clear()
+        for handle in list(self._variables.values()):  # Compiled graphs await the collector.
+            discard(handle)
         self._variables.clear()
 
     @contextlib.contextmanager

@@ -128,9 +128,27 @@ def publish(Value handle not None, Value remote not None, version, bint is_new):
     return is_done
 
 
+def discard(Value handle not None):
+    """Free the variable's value now, whoever still has its handle. It is then uninitialised."""
+    cdef Cell* cell = <Cell*>handle.tensor.data
+    cdef Tensor old
+    initialize(&old)
+    spin_lock(&cell.lock)
+    cdef void* remote = cell.remote
+    old.buffer, cell.value.buffer = cell.value.buffer, NULL
+    cell.value.data, cell.value.dtype, cell.remote = NULL, 0, NULL
+    note_change(cell)
+    spin_unlock(&cell.lock)
+    finalize(&old)
+    if remote:
+        Py_DECREF(<object>remote)
+
+
 cdef int bring_home(Call* call, Cell* cell) noexcept with gil:
     cdef Tensor* fetched
     cdef int status = WF_OK
+    if not cell.remote:  # It was discarded while this thread waited for the GIL.
+        return WF_OK
     try:
         remote = <object>cell.remote  # It changes only under the GIL.
         fetched = on_host(<Value>remote)
