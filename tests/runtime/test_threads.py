@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 import numpy as np
 import pytest
 
 import weirflow as wf
+from weirflow.frontend import copying
 from weirflow.runtime import pool
 from weirflow_tools.benchmarks.strains import exit_with_work_in_flight, on_threads
 
@@ -184,3 +186,78 @@ def test_fork_and_exit_while_another_thread_is_in_a_loop(executor):
         print(*[in_child(is_whole) for _ in range(5)])
     """
     assert run_script(executor, source) == ["0"] * 5
+
+
+@needs_fork
+def test_fork_while_another_thread_traces_and_differentiates():
+    source = """
+        parent, is_inside, x = os.getpid(), threading.Event(), wf.Variable(1.0)
+
+        @wf.custom_gradient
+        def stalling(y):
+            def backward(dy):
+                if os.getpid() == parent:
+                    is_inside.set()
+                    threading.Event().wait()
+                return dy
+
+            return y * 1, backward
+
+        @wf.function(autograph=False)
+        def traced():
+            with wf.init_scope(), wf.GradientTape() as tape:
+                y = wf.function(stalling, autograph=False)(x * 2)
+            with wf.init_scope():
+                return tape.gradient(y, x)
+
+        threading.Thread(target=traced, daemon=True).start()
+        is_inside.wait()
+        print(in_child(lambda: traced() == 2))
+    """
+    assert run_script("plan", source) == ["0"]
+
+
+@pytest.fixture
+def slow_reads(monkeypatch):
+    """Other threads get a turn whenever one reads or makes a variable."""
+
+    def slowly(method):
+        return lambda *args, **kwargs: time.sleep(0.002) or method(*args, **kwargs)
+
+    for name in "read_value", "_as_tensor", "__init__":
+        monkeypatch.setattr(wf.Variable, name, slowly(getattr(wf.Variable, name)))
+
+
+def test_threads_fetch_variables_from_a_finalized_graph(slow_reads):
+    with v1.Session(graph=wf.Graph()) as session:
+        states = [v1.Variable(number) for number in range(4)]
+        session.run(v1.global_variables_initializer())
+        session.graph.finalize()
+        assert on_threads(4, lambda _: session.run(states)) == [[0, 1, 2, 3]] * 4
+        assert session.graph.finalized
+
+
+def test_threads_get_different_draws_from_one_generator(slow_reads):
+    generator = wf.random.Generator.from_seed(1)
+    assert len(set(on_threads(4, lambda _: int(generator.uniform_full_int([]))))) == 4
+
+
+def test_threads_that_start_together_share_an_optimisers_state(slow_reads):
+    state, optimizer = wf.Variable(1.0), v1.train.AdamOptimizer()
+    averages = wf.train.ExponentialMovingAverage(0.5)
+    on_threads(4, lambda _: optimizer.apply_gradients([(1.0, state)]))
+    on_threads(4, lambda _: averages.apply([state]))
+    assert (len(optimizer.variables()), len(averages.variables)) == (4, 1)
+
+
+def test_a_loop_may_be_differentiated_while_a_session_copies_it(monkeypatch):
+    def interleaved(copier, *args):
+        monkeypatch.undo()
+        wf.gradients(y, x)
+        return copier._nested(*args)
+
+    with v1.Session(graph=wf.Graph()) as session:
+        x = wf.constant(2.0)
+        y = wf.while_loop(lambda y: y < 9, lambda y: y * y, x)
+        monkeypatch.setattr(copying._Copier, "_nested", interleaved)
+        assert session.run(y) == 16

@@ -1,5 +1,7 @@
 """The expected values are TensorFlow's and Keras's, for the same programs."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,18 @@ def test_decays_and_averages():
 def test_a_decay_keeps_the_dtype_of_its_rate(rate, dtype):
     decayed = wf.compat.v1.train.exponential_decay(rate, 2, 1, 0.5)()
     assert (decayed.dtype, float(decayed)) == (dtype, 0.25)
+
+
+def test_finding_a_slot_looks_at_no_other_variable(monkeypatch):
+    variables, optimizer = [wf.Variable(1.0) for _ in range(20)], v1.train.AdamOptimizer()
+    optimizer.apply_gradients([(1.0, variable) for variable in variables])
+    for variable in variables[:-1]:
+        monkeypatch.delattr(variable, "handle")
+    assert optimizer.get_slot(variables[-1], "m").numpy() == pytest.approx(0.1)
+
+
+def test_a_copy_of_a_v1_optimizer_keeps_the_slots_of_the_copied_variables():
+    variable, optimizer = wf.Variable(1.0), v1.train.MomentumOptimizer(0.1, 0.9)
+    optimizer.apply_gradients([(2.0, variable)])
+    variable, optimizer = copy.deepcopy((variable, optimizer))
+    assert optimizer.get_slot(variable, "momentum").numpy() == 2

@@ -76,7 +76,8 @@ class _Copier:
             ]
             if node.subgraphs:
                 inner = [self._nested(graph, target) for graph in node.subgraphs]
-                saved = {self.values[x]: index for x, index in node.attrs["saved"].items()}
+                asked = list(node.attrs["saved"].items())  # Another thread's gradient may add more.
+                saved = {self.values[x]: index for x, index in asked if index < len(copy.outputs)}
                 graphs = (
                     {"branches": tuple(inner)}
                     if node.type == "If"
@@ -91,7 +92,7 @@ class _Copier:
     def _nested(self, graph: ir.Graph, parent: Graph) -> Graph:
         copy = Graph(parent)
         copy._is_loop = getattr(graph, "_is_loop", False)
-        self.copy(graph.nodes, copy)
+        self.copy(list(graph.nodes), copy)
         copy.inputs, copy.outputs = self.taken(graph.inputs, copy), self.taken(graph.outputs, copy)
         return copy
 

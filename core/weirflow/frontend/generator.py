@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 import weirflow as wf
+from weirflow.frontend.locks import new_lock
 from weirflow.ir.dtypes import float32, int32, int64, uint64
 from weirflow.ir.tensor import Tensor
 
 # What one draw adds to the counter. It is large, so that nearby states give unrelated streams.
 _STEP = np.array([0x1E3779B97F4A7C15, 0, 0], np.int64)
+
+_advancing = new_lock()  # So that no other thread steps between an eager draw's step and its read.
 
 
 class Algorithm(enum.Enum):
@@ -61,6 +64,7 @@ class Generator(wf.Module):
     """A stream of random numbers that gives the same draws eagerly and in graphs.
 
     Make one with `from_seed`. Its `state` is a variable, so `wf.function` sees it advance.
+    Threads that draw inside graphs need one each, from `split`, or their draws may coincide.
     """
 
     def __init__(
@@ -123,10 +127,14 @@ class Generator(wf.Module):
     def skip(self, delta: Any) -> Tensor:
         """Advance as `delta` draws would, whatever their sizes. Returns the state before."""
         step = wf.cast(delta, int64) * _STEP
-        return self.state.assign_add(step) - step
+        return self._advance(step) - step
+
+    def _advance(self, step: Any) -> Tensor:
+        with _advancing:
+            return self.state.assign_add(step).read_value()
 
     def _next_seed(self) -> Tensor:
-        low, high, key = wf.unstack(wf.convert_to_tensor(self.state.assign_add(_STEP)), 3)
+        low, high, key = wf.unstack(self._advance(_STEP), 3)
         return wf.stack([wf.bitwise.bitwise_xor(key, high), low])
 
     def normal(
@@ -191,8 +199,8 @@ def get_global_generator() -> Generator:
     """The process's generator. It starts in an unpredictable state."""
     global _global
     if _global is None:
-        with wf.init_scope():
-            _global = Generator.from_non_deterministic_state()
+        with _advancing, wf.init_scope():
+            _global = _global or Generator.from_non_deterministic_state()
     return _global
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from weirflow.frontend.apply import BadValue
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.devices import current_device, eagerly_on
+from weirflow.frontend.locks import new_lock
 from weirflow.frontend.scopes import (
     init_scope,
     name_scope,
@@ -46,6 +47,8 @@ def variable_of(handle: Tensor) -> Variable | None:
 
 # Checkpoints that hold values for variables which do not exist yet.
 restorations: weakref.WeakSet[Any] = weakref.WeakSet()
+
+_adding_snapshot = new_lock()  # The threads that share a session all fetch variables.
 
 
 class _AwaitedHandle:
@@ -205,11 +208,13 @@ class Variable(Operand):
         if self._snapshot is None:
             graph = self.graph
             with (
+                _adding_snapshot,
                 working_in(graph),
                 graph.control_dependencies(None),
                 graph._setting("finalized", False),
             ):
-                self._snapshot = self.read_value()
+                if self._snapshot is None:
+                    self._snapshot = self.read_value()
         return self._snapshot
 
     def numpy(self) -> Any:

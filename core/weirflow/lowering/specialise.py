@@ -72,7 +72,8 @@ class Specialise(Replay):
         return nodes
 
     def saved_by(self, node: Operation) -> list[SymbolicTensor]:
-        saved = [x for x, index in node.attrs["saved"].items() if node.outputs[index] in self._used]
+        asked = list(node.attrs["saved"].items())  # Another thread's gradient may add more.
+        saved = [x for x, index in asked if node.outputs[index] in self._used]
         self._saved |= dict.fromkeys(node.subgraphs, saved)
         return saved
 

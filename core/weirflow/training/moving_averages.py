@@ -11,7 +11,7 @@ from weirflow.frontend.v1 import collections
 from weirflow.frontend.variables import Variable
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Reference
-from weirflow.training.slots import as_dtype_of, new_slot
+from weirflow.training.slots import as_dtype_of, making_state, new_slot
 
 
 class ExponentialMovingAverage(Module):
@@ -39,8 +39,9 @@ class ExponentialMovingAverage(Module):
         """Move each average towards its value. One starts as its variable does, or as zeros."""
         updates = []
         for value in collections.trainable_variables() if var_list is None else var_list:
-            if (average := self.average(value)) is None:
-                average = self._start(value)
+            with making_state:
+                if (average := self.average(value)) is None:
+                    average = self._start(value)
             decay = as_dtype_of(average, self._decay)
             if self._num_updates is not None:
                 count = as_dtype_of(average, self._num_updates)
@@ -61,8 +62,8 @@ class ExponentialMovingAverage(Module):
             with wf.init_scope(), wf.name_scope(None):
                 zeros = wf.zeros(value.shape, value.dtype)
                 average = Variable(zeros, trainable=False, name=self.average_name(value))
-        self._places[value.ref()] = len(self._averages)
-        self._averages = [*self._averages, average]  # Set anew, so that a checkpoint sees it.
+        self._averages.append(average)
+        self._places[value.ref()] = len(self._averages) - 1
         return average
 
     def average(self, var: Any) -> Variable | None:

@@ -10,7 +10,14 @@ import weirflow as wf
 from weirflow.frontend.module import Module
 from weirflow.frontend.variables import Variable
 from weirflow.ir.tensor import Reference, Tensor
-from weirflow.training.slots import as_dtype_of, new_slot, new_state, usable_pairs, without_repeats
+from weirflow.training.slots import (
+    as_dtype_of,
+    making_state,
+    new_slot,
+    new_state,
+    usable_pairs,
+    without_repeats,
+)
 from weirflow.transforms.cotangents import IndexedSlices, dense
 
 
@@ -76,9 +83,12 @@ class Optimizer(Module):
         if self.built:
             return
         variables = list(variables)
-        self._slots = [{name: new_slot(x, name) for name in self._slot_names} for x in variables]
-        self._trained = [variable.ref() for variable in variables]
-        self.built = True
+        with making_state:
+            if not self.built:
+                names = self._slot_names
+                self._slots = [{name: new_slot(x, name) for name in names} for x in variables]
+                self._trained = [variable.ref() for variable in variables]
+                self.built = True
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Variable:
         """Take one step. Gradients that are None are skipped. Returns `iterations`."""

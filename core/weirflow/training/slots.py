@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import weirflow as wf
+from weirflow.frontend.locks import new_lock
 from weirflow.frontend.variables import Variable
 from weirflow.ir.graph import SymbolicTensor
 from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.transforms.cotangents import IndexedSlices
+
+making_state = new_lock()  # Threads that take their first steps at once must end up sharing it.
 
 
 def new_state(value: Any, dtype: Any, name: str) -> Variable:

@@ -10,9 +10,16 @@ import weirflow as wf
 from weirflow.frontend import nest
 from weirflow.frontend.module import Module
 from weirflow.frontend.v1.collections import GraphKeys, get_collection_ref, trainable_variables
-from weirflow.frontend.variables import Variable
+from weirflow.frontend.variables import Variable, variable_of
 from weirflow.ir.tensor import Reference, Tensor
-from weirflow.training.slots import as_dtype_of, new_slot, new_state, usable_pairs, without_repeats
+from weirflow.training.slots import (
+    as_dtype_of,
+    making_state,
+    new_slot,
+    new_state,
+    usable_pairs,
+    without_repeats,
+)
 from weirflow.transforms.cotangents import IndexedSlices, dense
 
 Values = dict[str, Tensor]
@@ -30,7 +37,7 @@ class Optimizer(Module):
     def __init__(self, use_locking: bool, name: str) -> None:
         self._name = name
         self._first_values: dict[str, float] = {}
-        self._trained: list[Reference] = []  # References, or they would count as its own.
+        self._places: dict[Reference, int] = {}  # Of each variable's entry in `_slots`.
         self._slots: list[dict[str, Variable]] = []
 
     def get_name(self) -> str:
@@ -85,7 +92,8 @@ class Optimizer(Module):
     ) -> Any:
         """A node that takes one step, and then adds one to `global_step`."""
         pairs = usable_pairs(grads_and_vars)
-        self._build([variable for _, variable in pairs])
+        with making_state:
+            self._build([variable for _, variable in pairs])
         with wf.name_scope("update"):
             # No variable may change while a gradient could still read it.
             with wf.control_dependencies([gradient for gradient, _ in pairs]):
@@ -104,12 +112,12 @@ class Optimizer(Module):
             if self._first_values and not self._slots_of(variable):
                 first_values = self._first_values.items()
                 slots = {name: new_slot(variable, self._name, x) for name, x in first_values}
-                self._trained.append(variable.ref())
-                self._slots = [*self._slots, slots]  # Set anew, so that a checkpoint sees it.
+                self._slots.append(slots)
+                self._places[_key(variable)] = len(self._slots) - 1
 
     def _slots_of(self, variable: Variable) -> dict[str, Variable]:
-        pairs = zip(self._trained, self._slots, strict=True)
-        return next((slots for x, slots in pairs if x.deref().handle is variable.handle), {})
+        place = self._places.get(_key(variable))
+        return {} if place is None else self._slots[place]
 
     def _apply(self, gradient: Any, variable: Variable) -> list[Variable]:
         """Update a variable and its slots; given IndexedSlices, only those rows of them."""
@@ -154,6 +162,12 @@ class Optimizer(Module):
         """The optimiser's own variables, by name."""
         own = nest.flatten([self._slots, vars(self).get("_powers", [])])
         return sorted(own, key=lambda variable: variable.name)
+
+
+def _key(variable: Variable) -> Reference:
+    """The same for a variable and for what its updates return."""
+    original = variable_of(variable.handle)
+    return (variable if original is None else original).ref()
 
 
 def _nodes(updates: list[Variable]) -> list[Any]:

@@ -7,10 +7,10 @@ an outer tape differentiates it in turn, and sends cotangents back to the residu
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
+from weirflow.frontend.locks import new_lock
 from weirflow.frontend.scopes import working_in
 from weirflow.frontend.tracing import GraphFunction
 from weirflow.ir.graph import SymbolicTensor
@@ -23,7 +23,7 @@ from weirflow.transforms.forward_flow import call_with_tangents
 from weirflow.transforms.reverse import backpropagate
 from weirflow.transforms.tangents import Tangents
 
-_building = threading.RLock()  # Building a gradient adds outputs to the forward graph's nodes.
+_building = new_lock()  # Building a gradient adds outputs to the forward graph's nodes.
 
 
 class _FunctionBackward(BackwardGraph):

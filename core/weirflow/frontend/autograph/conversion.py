@@ -7,7 +7,6 @@ import ast
 import contextlib
 import functools
 import sys
-import threading
 import weakref
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
@@ -16,11 +15,12 @@ from weirflow.frontend.autograph.api import nested_code
 from weirflow.frontend.autograph.rewriting import Rewriter
 from weirflow.frontend.autograph.source import NoSourceError, find_definition
 from weirflow.frontend.autograph.syntax import RUNTIME, define, located
+from weirflow.frontend.locks import new_lock
 
 # By the id of a code object, since equal code may come from different files: its converted code,
 # why it has none, or None if it is converted code itself.
 _outcomes: dict[int, CodeType | str | None] = {}
-_limit_lock = threading.RLock()
+_limit_lock = new_lock()
 
 
 @functools.cache

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import operator
 import re
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from weirflow.frontend.function.arguments import (
     conform,
     describe,
 )
+from weirflow.frontend.locks import new_lock
 from weirflow.frontend.tracing import GraphFunction, function_graph
 from weirflow.frontend.variables import Variable, variable_of
 from weirflow.ir import dtypes
@@ -60,7 +60,7 @@ class ConcreteFunction:
         self._repack = _repacker(self.structured_outputs, leaves)
         # An earlier trace that made variables. It serves the first call, which may set them.
         self._first: ConcreteFunction | None = None
-        self._first_call = threading.RLock()
+        self._first_call = new_lock()
 
     def _stand_ins(self, graph: Any, arguments: Arguments) -> dict[str, Any]:
         """The arguments with an input of the graph in place of each tensor and variable."""

@@ -16,6 +16,7 @@ from weirflow.frontend.autograph.trial import Trial
 from weirflow.frontend.function.arguments import LITERALS, Arguments, CallType, conform
 from weirflow.frontend.function.concrete import ConcreteFunction
 from weirflow.frontend.function.tracebacks import hide_our_frames
+from weirflow.frontend.locks import new_lock
 from weirflow.ir.origin import user_line
 from weirflow.ir.specs import TensorSpec
 from weirflow.runtime import shortcuts
@@ -59,8 +60,8 @@ class Function(shortcuts.Shortcuts):
         self._methods: dict[int, Function] = {}
         # Replaced and never changed, so that calls can read it without the lock.
         self._traces: dict[CallType, ConcreteFunction] = {}
-        self._lock = threading.RLock()  # Held while tracing; guards the fields below.
-        self._being_traced: list[CallType] = []
+        self._lock = new_lock()  # Held while tracing; guards the fields below.
+        self._being_traced: list[tuple[threading.Thread, CallType]] = []  # A fork may leave some.
         self._trace_count = 0
 
     @property
@@ -163,12 +164,12 @@ class Function(shortcuts.Shortcuts):
         call_type = arguments.type
         if self._reduce_retracing:
             call_type = functools.reduce(CallType.relaxed, self._traces, call_type)
-        if call_type in self._being_traced:
+        if (task := (threading.current_thread(), call_type)) in self._being_traced:
             raise RecursionError(
                 f"`{self.name}` calls itself with the same type of arguments while it is traced, "
                 "which would never end. Write the recursion as a loop."
             )
-        self._being_traced.append(call_type)
+        self._being_traced.append(task)
         try:
             concrete = self._trace(arguments, call_type)
             if concrete.graph.created_variables:
