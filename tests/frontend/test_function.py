@@ -208,3 +208,16 @@ def test_named_specs_name_the_inputs_whatever_was_traced_before():
     assert double.get_concrete_function(wf.TensorSpec([1])) is concrete
     assert double(wf.ones([1])) == 2
     assert double.experimental_get_tracing_count() == 3
+
+
+def test_another_librarys_array_is_read_at_each_call():
+    class Column:
+        values = np.ones(2)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    column, total = Column(), wf.function(wf.reduce_sum)
+    assert total(column) == 2
+    column.values = np.full(2, 5.0)
+    assert (total(column), total.experimental_get_tracing_count()) == (10, 1)

@@ -21,9 +21,9 @@ from weirflow.runtime.kernel cimport Kernel
 from weirflow.runtime.lists cimport List
 from weirflow.runtime.platform cimport atomic_get, atomic_set, nanoseconds
 from weirflow.runtime.tensor cimport (
-    Buffer, assign, clear, finalize, initialize, move, resize, retain
+    Buffer, assign, clear, finalize, initialize, move, retain
 )
-from weirflow.runtime.values cimport Value, check, new_value, on_host
+from weirflow.runtime.values cimport Value, check, new_value, on_host, set_dims
 from weirflow.runtime.workspace cimport (
     close_workspace, failure, hold_as_is, open_workspace, poll
 )
@@ -258,13 +258,10 @@ cdef class Instance:
 
     cdef int add_slot(self, slot) except -1:
         cdef Tensor* tensor = &self.machine.slots[self.slot_count]
-        cdef int64_t dims[32]
         initialize(tensor)
         self.slot_count += 1
         if slot.dims is not None:
-            for axis, size in enumerate(slot.dims):
-                dims[axis] = size
-            check(resize(tensor, slot.dtype.as_datatype_enum, len(slot.dims), dims))
+            set_dims(tensor, slot.dtype.as_datatype_enum, tuple(slot.dims))
             tensor.has_fixed_shape = True
         if slot.offset is not None:
             tensor.data, tensor.has_fixed_data = self.machine.arena + <size_t>slot.offset, True

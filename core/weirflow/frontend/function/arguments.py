@@ -10,8 +10,6 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from weirflow.frontend import nest
 from weirflow.frontend.conversion import convert_to_tensor
 from weirflow.frontend.variables import Variable
@@ -139,9 +137,9 @@ def _python_type(value: Any) -> Constant | Identity:
 
 
 def _is_array(value: Any) -> bool:
-    """Whether an argument becomes a tensor. Another library's array on a GPU does."""
-    is_plain = isinstance(value, Tensor | np.ndarray | np.generic)
-    return is_plain or hasattr(type(value), "__cuda_array_interface__")
+    """Whether an argument becomes a tensor. Other libraries' arrays do, on a GPU too."""
+    cls = type(value)
+    return hasattr(cls, "__array__") or hasattr(cls, "__cuda_array_interface__")
 
 
 def _is_hashable(value: Any) -> bool:
