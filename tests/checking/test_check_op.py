@@ -80,6 +80,7 @@ def wrong_in(is_affected):
     return lambda node, dy: (2 if is_affected(node.inputs[0]) else 3) * dy * node.inputs[0] ** 2
 
 
+IS_SANITIZED = not sys.getallocatedblocks()
 COUNTER = itertools.count()
 BROKEN = {
     "no samples": ("runs", {"samples": None}),
@@ -142,11 +143,13 @@ BROKEN = {
 @pytest.mark.parametrize("fault", BROKEN)
 def test_finds(fault):
     check, rules = BROKEN[fault]
+    if check == "leaks" and IS_SANITIZED:
+        pytest.skip("the sanitizer's allocator keeps no counts")
     assert failed(cube(), check) == []
     assert failed(cube(**rules), check) == [check]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only glibc says how much is allocated")
+@pytest.mark.skipif(sys.platform != "linux" or IS_SANITIZED, reason="it needs glibc's counts")
 def test_finds_a_leak_in_c():
     def kernel(x):
         ctypes.pythonapi.PyMem_RawMalloc(64)

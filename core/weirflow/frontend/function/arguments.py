@@ -138,8 +138,8 @@ def _python_type(value: Any) -> Constant | Identity:
 
 def _is_array(value: Any) -> bool:
     """Whether an argument becomes a tensor. Other libraries' arrays do, on a GPU too."""
-    cls = type(value)
-    return hasattr(cls, "__array__") or hasattr(cls, "__cuda_array_interface__")
+    protocols = "__array__", "__cuda_array_interface__"
+    return isinstance(value, Tensor) or any(hasattr(type(value), name) for name in protocols)
 
 
 def _is_hashable(value: Any) -> bool:
