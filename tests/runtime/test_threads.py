@@ -242,6 +242,16 @@ def test_threads_get_different_draws_from_one_generator(slow_reads):
     assert len(set(on_threads(4, lambda _: int(generator.uniform_full_int([]))))) == 4
 
 
+def test_threads_get_different_draws_from_one_generator_in_graphs(executor):
+    generator = wf.random.Generator.from_seed(1)
+
+    @wf.function
+    def draws():
+        return wf.map_fn(lambda _: generator.uniform_full_int([]), wf.range(5000), wf.uint64)
+
+    assert np.unique(on_threads(4, lambda _: draws().numpy())).size == 20_000
+
+
 def test_threads_that_start_together_share_an_optimisers_state(slow_reads):
     state, optimizer = wf.Variable(1.0), v1.train.AdamOptimizer()
     averages = wf.train.ExponentialMovingAverage(0.5)

@@ -145,22 +145,25 @@ class _Writer:
         """With `keeps_order`, control edges make the effects happen in the order of the nodes."""
         for node in nodes:
             name = self._name(node)
-            outputs = self._add_node(node, name, [self.reference(x) for x in node.inputs])
-            self.references.update(zip(node.outputs, outputs, strict=False))
             controls = [self._name(control) for control in node.control_inputs]
             if keeps_order and node.is_stateful:
                 controls += [self.last_effect] if self.last_effect else []
                 self.last_effect = name
+            edges = [f"^{control}" for control in dict.fromkeys(controls)]
+            outputs = self._add_node(node, name, [self.reference(x) for x in node.inputs], edges)
+            self.references.update(zip(node.outputs, outputs, strict=False))
             message = self._target[-1]
-            message.input.extend(f"^{control}" for control in dict.fromkeys(controls))
+            message.input.extend(edges)
             message.device = node.device
             if self._add_shapes and node.outputs:
                 shapes = [tensor.dims for tensor in node.outputs]
                 shapes += [None] * (len(outputs) - len(shapes))
                 write_attr(shapes, _OUTPUT_SHAPES, message.attr[_OUTPUT_SHAPES.name])
 
-    def _add_node(self, node: Operation, name: str, inputs: list[str]) -> list[str]:
-        """The node itself is written last, after any helpers."""
+    def _add_node(
+        self, node: Operation, name: str, inputs: list[str], edges: list[str]
+    ) -> list[str]:
+        """The node itself is written last, after any helpers. One with an effect takes `edges`."""
         attrs = node.attrs
         if node.type == "While":
             return self._add_while(node, name, inputs)
@@ -178,6 +181,10 @@ class _Writer:
             seeds = dict(zip(("seed", "seed2"), attrs["seed"], strict=False))
             inputs = [self.constant(name, [2]), *bounds]
             return self.add("RandomUniformInt", name, inputs, T=dtypes.int32, Tout=wide, **seeds)
+        if node.type == "_AddAndRead":
+            step = self.fresh_name(f"{name}/step")
+            self.add("AssignAddVariableOp", step, [*inputs, *edges], dtype=dtypes.int64)
+            return self.add("ReadVariableOp", name, [inputs[0], f"^{step}"], dtype=dtypes.int64)
         if node.type in ("_ListWrite", "_ListTake") and node.inputs[1].dims is not None:
             return self._add_list_access(node, name, inputs)
         return self.add(node.type, name, inputs, **attrs)

@@ -13,11 +13,12 @@ import weirflow as wf
 from weirflow.frontend.locks import new_lock
 from weirflow.ir.dtypes import float32, int32, int64, uint64
 from weirflow.ir.tensor import Tensor
+from weirflow.registry.catalog import ops
 
 # What one draw adds to the counter. It is large, so that nearby states give unrelated streams.
 _STEP = np.array([0x1E3779B97F4A7C15, 0, 0], np.int64)
 
-_advancing = new_lock()  # So that no other thread steps between an eager draw's step and its read.
+_making_global = new_lock()
 
 
 class Algorithm(enum.Enum):
@@ -64,7 +65,6 @@ class Generator(wf.Module):
     """A stream of random numbers that gives the same draws eagerly and in graphs.
 
     Make one with `from_seed`. Its `state` is a variable, so `wf.function` sees it advance.
-    Threads that draw inside graphs need one each, from `split`, or their draws may coincide.
     """
 
     def __init__(
@@ -130,8 +130,7 @@ class Generator(wf.Module):
         return self._advance(step) - step
 
     def _advance(self, step: Any) -> Tensor:
-        with _advancing:
-            return self.state.assign_add(step).read_value()
+        return self.state._in_turn(ops._AddAndRead, step)
 
     def _next_seed(self) -> Tensor:
         low, high, key = wf.unstack(self._advance(_STEP), 3)
@@ -199,7 +198,7 @@ def get_global_generator() -> Generator:
     """The process's generator. It starts in an unpredictable state."""
     global _global
     if _global is None:
-        with _advancing, wf.init_scope():
+        with _making_global, wf.init_scope():
             _global = _global or Generator.from_non_deterministic_state()
     return _global
 

@@ -28,7 +28,7 @@ OPS = {
     "ResourceScatterNdMin ResourceScatterNdMax",
     "optionals": "OptionalNone OptionalFromValue OptionalHasValue OptionalGetValue "
     "TensorListElementShape",
-    "keys": "_RunKey _AdvanceKey RandomUniformInt",
+    "keys": "_RunKey _AdvanceKey _AddAndRead RandomUniformInt",
     "callbacks": "EagerPyFunc",
     "lists": "TensorListZeros TensorListAdd TensorListReserve TensorListLength TensorListResize "
     "TensorListSetItem TensorListGetItem TensorListPushBack TensorListStack _ListWrite _ListTake "

@@ -27,6 +27,15 @@ def advance_key(node: Node) -> Dims:
 advance_key.native(variables.ADVANCE_KEY)
 
 
+@op("_AddAndRead(resource: resource, step: int64) -> sum: int64", traits=Traits(stateful=True))
+def add_and_read(node: Node) -> Dims:
+    """Steps a Generator's state and reads it, with no other thread's step in between."""
+    return node.inputs[1].dims
+
+
+add_and_read.native(variables.ADD_AND_READ)
+
+
 @op(
     """RandomUniformInt(shape: T, minval: Tout, maxval: Tout, *, seed: int = 0,
                         seed2: int = 0) -> output: Tout""",

@@ -8,6 +8,7 @@ ADD: object
 SUBTRACT: object
 SCATTER: object
 ADVANCE_KEY: object
+ADD_AND_READ: object
 
 def new_handle(name: str, element: Kind | None) -> EagerTensor: ...
 def name_of(handle: EagerTensor) -> str: ...

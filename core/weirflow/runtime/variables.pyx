@@ -253,7 +253,7 @@ cdef int write(wf_context* context) noexcept nogil:
     return status
 
 
-cdef int update(wf_context* context, bint subtract) noexcept nogil:
+cdef int update(wf_context* context, bint subtract, Tensor* result=NULL) noexcept nogil:
     cdef Tensor* step = (<Call*>context).inputs[1]
     cdef Cell* cell = cell_of(<Call*>context)
     cdef int status = lock_value(<Call*>context, cell) or check_holds(context, cell, step.dtype)
@@ -263,6 +263,8 @@ cdef int update(wf_context* context, bint subtract) noexcept nogil:
     if not status:
         accumulate(step.dtype, cell.value.data, step.data, step.count, subtract)
         note_change(cell)
+        if result:
+            status = resize(result, step.dtype, step.rank, step.dims) or copy(result, &cell.value)
     spin_unlock(&cell.lock)
     return status
 
@@ -273,6 +275,11 @@ cdef int add(wf_context* context) noexcept nogil:
 
 cdef int subtract(wf_context* context) noexcept nogil:
     return update(context, True)
+
+
+cdef int add_and_read(wf_context* context) noexcept nogil:
+    clear((<Call*>context).outputs[0])
+    return update(context, False, (<Call*>context).outputs[0])
 
 
 cdef int check_scatter(wf_context* context, Cell* cell) noexcept nogil:
@@ -367,7 +374,7 @@ cdef int advance_key(wf_context* context) noexcept nogil:
     return status
 
 
-cdef wf_kernel kernels[7]
+cdef wf_kernel kernels[8]
 READ = export(&kernels[0], read)
 IS_INITIALIZED = export(&kernels[1], is_initialized)
 WRITE = export(&kernels[2], write)
@@ -375,3 +382,4 @@ ADD = export(&kernels[3], add)
 SUBTRACT = export(&kernels[4], subtract)
 SCATTER = export(&kernels[5], scatter)
 ADVANCE_KEY = export(&kernels[6], advance_key)
+ADD_AND_READ = export(&kernels[7], add_and_read)

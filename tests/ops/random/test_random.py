@@ -139,3 +139,24 @@ def test_generators_of_nearby_seeds_share_nothing():
     generators = [wf.random.Generator.from_seed(seed) for seed in (1, 2, 2**64 + 1, [1, 0, 1])]
     generators = [*generators[:3], *generators[3].split(2)]
     assert len({int(g.uniform_full_int([])) for g in generators for _ in range(4)}) == 20
+
+
+def test_a_generators_draws_survive_saving_and_export(tmp_path):
+    wanted = wf.random.Generator.from_seed(3)
+    wanted = [wanted.normal([2]).numpy() for _ in range(2)]
+    model = wf.Module()
+    model.generator = wf.random.Generator.from_seed(3)
+    model.draw = wf.function(lambda: model.generator.normal([2]), input_signature=[])
+    wf.saved_model.save(model, tmp_path)
+    loaded = wf.saved_model.load(tmp_path)
+    np.testing.assert_array_equal([loaded.draw(), loaded.draw()], wanted)
+
+    with wf.Graph().as_default() as graph:
+        generator = wf.random.Generator.from_seed(3)
+        draw, start = generator.normal([2]), generator.state.initializer
+    exported = graph.as_graph_def()
+    assert not [node.op for node in exported.node if node.op.startswith("_")]
+    with wf.compat.v1.Session(graph=wf.Graph()) as session:
+        wf.import_graph_def(exported, name="")
+        session.run(start.name)
+        np.testing.assert_array_equal([session.run(draw.name) for _ in range(2)], wanted)
