@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import weirflow as wf
+from weirflow.formats.tensor_protos import TensorProto, write_array
 from weirflow.lowering import tiers
 from weirflow.lowering.settings import override
 from weirflow.registry.catalog import ops
@@ -163,3 +164,8 @@ def test_an_attribute_that_contains_itself_is_refused():
     axes.append(axes)
     with pytest.raises(TypeError, match="squeeze_dims"):
         ops.Squeeze(X, squeeze_dims=axes)
+
+
+def test_a_constant_too_large_for_protobuf_is_refused():
+    with pytest.raises(ValueError, match="limit of 2 GiB"):
+        write_array(np.broadcast_to(np.float32(0), [2**29]), TensorProto())

@@ -118,6 +118,11 @@ def _unpack_strings(content: bytes, count: int, what: str) -> np.ndarray:
 
 def write_array(array: np.ndarray, proto: Any) -> None:
     """Fill an empty TensorProto. A string array holds bytes objects."""
+    if array.nbytes >= 2**31:
+        raise ValueError(
+            f"A constant of shape {list(array.shape)} passes protobuf's limit of 2 GiB.\n"
+            "Keep it in a variable, or feed it."
+        )
     dtype = dtypes.as_dtype(array.dtype)
     proto.dtype = dtype.as_datatype_enum
     write_dims(array.shape, proto.tensor_shape)
