@@ -197,3 +197,37 @@ def test_tapes_and_accumulators_through_a_loop_of_primitives():
         assert y.op.type == "Exit"
         found = [forward.jvp(y), tape.gradient(y, x), tape.jacobian(y, x), *wf.hessians(y, x)]
         close(session.run(found), [12.0] * 4)
+
+
+@pytest.mark.parametrize("is_whole_traced", [False, True])
+@pytest.mark.parametrize("takes", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "step"),
+    [
+        ([None, None], lambda x, y: wf.sin(x) ** 2),
+        (None, lambda x, y: wf.sin(y) ** 2),
+        ([None, 3], lambda x, y: wf.sin(wf.reshape(x, [2, 3])) * y),
+    ],
+)
+def test_hessian_products_through_a_branch_in_a_loop(shape, step, takes, is_whole_traced):
+    """A branch that is not taken saves stand-ins, and a tangent may know its shape better than
+    its value does, or less well."""
+
+    def loop(x, takes):
+        body = lambda i, y: (i + 1, wf.cond(takes, lambda: step(x, y), lambda: y))  # noqa: E731
+        return wf.reduce_sum(wf.while_loop(lambda i, _: i < 2, body, (0, x))[1] ** 3)
+
+    def product(x, takes, loop=loop):
+        with Accumulator(x, wf.zeros_like(x) + wf.ones([3])) as forward:
+            with wf.GradientTape() as tape:
+                tape.watch(x)
+                y = loop(x, takes)
+            return forward.jvp(tape.gradient(y, x))
+
+    x, takes = wf.reshape(wf.range(6.0), [2, 3]), wf.constant(takes)
+    specs = [wf.TensorSpec(shape), wf.TensorSpec([], wf.bool)]
+    if is_whole_traced:
+        found = wf.function(lambda x, takes: product(x, takes), specs)(x, takes)
+    else:
+        found = product(x, takes, wf.function(loop, specs))
+    np.testing.assert_allclose(found, product(x, takes), 1e-4, 1e-5)

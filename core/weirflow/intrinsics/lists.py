@@ -285,10 +285,18 @@ def list_get_item(node: Node) -> Kind:
     return _taken(node)
 
 
+def _taken_tangent(node: Node, tangent: Tensor, *_: Any) -> Tensor:
+    indices, element_shape = node.inputs[1:]
+    if node.attrs.get("strict", True):
+        return gradient_at(tangent, indices, node.outputs[0])
+    # It may read a branch's stand-in, whose open sizes need not be those of its tangent's.
+    return list_take(tangent, indices, element_shape, element_dtype=node.outputs[0].dtype)
+
+
 list_get_item.native(list_kernels.TAKE_WITHIN)
 for _op in (list_take, list_get_item):
     _op.gradient(lambda node, gradient: ItemsGradient(node.inputs[1], gradient))
-    _op.tangent(lambda node, tangent, *_: gradient_at(tangent, node.inputs[1], node.outputs[0]))
+    _op.tangent(_taken_tangent)
 
 
 @op(

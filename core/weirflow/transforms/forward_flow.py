@@ -67,6 +67,7 @@ class _Pushing(Replay):
             self._tangents._set(y, errors[0])
         for inner, index in node.attrs["saved"].items():
             copy: Any = self.value(inner)
+            copy.set_shape(inner.dims)  # Its gradient relies on that.
             self.values[node.outputs[index]] = saved_output(outputs[0].op, copy)
         return list(outputs[:count])
 

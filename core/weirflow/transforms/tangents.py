@@ -55,9 +55,10 @@ class Tangents:
             if index == tensor.value_index:
                 if isinstance(error := self._get(tensor.op.outputs[0]), NoGradient):
                     return error
-                found = self._get(inner)
-                is_tangent = isinstance(found, SymbolicTensor)
-                return saved_output(tensor.op, found) if is_tangent else found
+                if not isinstance(found := self._get(inner), SymbolicTensor):
+                    return found
+                found.set_shape(inner.dims)  # Its stand-in must fit wherever the value's does.
+                return saved_output(tensor.op, found)
         return None
 
     def _follow(self, copies: Mapping[SymbolicTensor, Tensor]) -> None:
