@@ -48,7 +48,8 @@ document.body.replaceChildren(Object.assign(document.createElement("pre"), {
 
 
 @pytest.fixture
-def browse(tmp_path):
+def browse(tmp_path, monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # Chromium hangs under a sanitizer.
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
         pytest.skip("Chromium is not on PATH")
