@@ -143,6 +143,25 @@ def test_a_process_ends_cleanly_with_work_in_flight(executor):
     assert exit_with_work_in_flight(executor, 0.0) == (0, "")
 
 
+LINGERS = """
+import ctypes, threading, time, weirflow as wf
+
+has_started = wf.Variable(False)
+step = lambda x: [has_started.assign(True), x @ x][1]
+forever = wf.function(lambda x: wf.while_loop(lambda _: True, step, x), autograph=False)
+threading.Thread(target=forever, args=[wf.eye(1500)], daemon=True).start()
+while not has_started:
+    time.sleep(0.001)
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(900_000), None)
+"""
+
+
+def test_a_kernel_may_end_after_the_interpreter():
+    """Libraries' exit handlers give it the time."""
+    subprocess.run([sys.executable, "-c", LINGERS], check=True, timeout=120)
+
+
 def test_a_variable_may_be_asked_about_while_it_is_assigned():
     with v1.Session(graph=wf.Graph()) as session:
         state = v1.Variable(wf.zeros([9]))

@@ -35,3 +35,7 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_cond_init(pthread_cond_t*, void*)
     int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
     int pthread_cond_broadcast(pthread_cond_t*)
+
+
+cdef extern from "shutdown.h":  # Every module that says `with gil` needs it.
+    pass
