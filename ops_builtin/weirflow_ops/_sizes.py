@@ -6,6 +6,7 @@ from typing import Any
 
 from weirflow.extend import (
     Tensor,
+    constant,
     constant_value,
     convert_to_tensor,
     dims_of_rank,
@@ -74,3 +75,12 @@ def with_last_sizes(x: Tensor, replaced: int, sizes: list[Any]) -> Any:
     if x.dims is None:
         return ops.ConcatV2([shape_of(x)[:-replaced], sizes], 0)
     return [*(size_along(x, axis) for axis in range(len(x.dims) - replaced)), *sizes]
+
+
+def past_lanes(axis: Any) -> Any:
+    """The number that an axis (an int, or a tensor of axes) has once the lanes come first."""
+    if not isinstance(axis, Tensor):
+        return axis + (axis >= 0)
+    if (value := constant_value(axis)) is not None:
+        return constant(value + (value >= 0), axis.dtype)
+    return axis + ops.Cast(axis >= 0, DstT=axis.dtype)

@@ -110,12 +110,3 @@ def with_lanes(node: Node, batched: Sequence[bool], *which: int) -> list[Tensor]
         node.inputs[i] if batched[i] else in_every_lane(node.inputs[i], lane_count(node, batched))
         for i in which
     ]
-
-
-def past_lanes(axis: Any) -> Any:
-    """The number that an axis (an int, or a tensor of axes) has once the lanes come first."""
-    if not isinstance(axis, Tensor):
-        return axis + (axis >= 0)
-    if (value := constant_value(axis)) is not None:
-        return constant(value + (value >= 0), axis.dtype)
-    return axis + cast(axis >= 0, axis.dtype)

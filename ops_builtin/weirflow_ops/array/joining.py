@@ -26,9 +26,9 @@ from weirflow.extend import (
     op,
     ops,
 )
-from weirflow_ops._sizes import size_along
+from weirflow_ops._sizes import past_lanes, size_along
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import cast, past_lanes, with_lanes
+from weirflow_ops.array._building import cast, with_lanes
 from weirflow_ops.array._static import inserted, known_int, known_shape, replaced, unknown_sizes
 
 _JOINS = Traits(rearranges=("values",), total=True)

@@ -35,9 +35,9 @@ from weirflow.extend import (
     sum_to_shape,
     uint8,
 )
-from weirflow_ops._sizes import narrowed
+from weirflow_ops._sizes import narrowed, past_lanes
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import cast, past_lanes
+from weirflow_ops.array._building import cast
 from weirflow_ops.array._static import inserted, known_int, rank_of
 
 

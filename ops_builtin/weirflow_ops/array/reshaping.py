@@ -32,8 +32,9 @@ from weirflow.extend import (
     uint16,
     uint64,
 )
+from weirflow_ops._sizes import past_lanes
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import lane_count, past_lanes, prepend
+from weirflow_ops.array._building import lane_count, prepend
 from weirflow_ops.array._static import Entries, inserted, known_entries, known_int, unknown_sizes
 
 newaxis = None

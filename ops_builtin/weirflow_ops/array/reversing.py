@@ -25,8 +25,8 @@ from weirflow.extend import (
     op,
     ops,
 )
+from weirflow_ops._sizes import past_lanes
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import past_lanes
 from weirflow_ops.array._static import known_entries, rank_of
 
 

@@ -24,9 +24,8 @@ from weirflow.extend import (
     op,
     ops,
 )
-from weirflow_ops._sizes import narrowed
+from weirflow_ops._sizes import narrowed, past_lanes
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import past_lanes
 from weirflow_ops.array._static import Entries, known_entries, known_int, replaced, unknown_sizes
 
 _SPLITS = Traits(rearranges=("value",), total=True)

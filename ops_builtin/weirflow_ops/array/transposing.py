@@ -26,8 +26,9 @@ from weirflow.extend import (
     op,
     ops,
 )
+from weirflow_ops._sizes import past_lanes
 from weirflow_ops.array import _native
-from weirflow_ops.array._building import cast, count_of, past_lanes, prepend
+from weirflow_ops.array._building import cast, count_of, prepend
 from weirflow_ops.array._static import known_entries, rank_of
 
 

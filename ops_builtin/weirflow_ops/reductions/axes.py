@@ -22,6 +22,7 @@ from weirflow.extend import (
     ops,
     shape_of,
 )
+from weirflow_ops._sizes import past_lanes
 
 NATIVE = (float32, float64, *INDICES)
 """The dtypes that have native kernels."""
@@ -106,20 +107,12 @@ def spreadable(node: Node, reduced: Tensor) -> Tensor:
     return reduced
 
 
-def past_batch_axis(axes: Tensor) -> Any:
-    """The same axes of a tensor that has gained a first axis."""
-    values = constant_value(axes)
-    if values is None:
-        return ops.SelectV2(axes < 0, axes, axes + 1)
-    return values + (values >= 0)
-
-
 def batch_along_axes(node: Node, batched: Sequence[bool]) -> Any:
     """The batching rule of ops whose inputs are a tensor and its axes."""
     if batched[1]:
         return NotImplemented
     x, axes = node.inputs
-    return getattr(ops, node.type)(x, past_batch_axis(axes), **declared_attrs(node))
+    return getattr(ops, node.type)(x, past_lanes(axes), **declared_attrs(node))
 
 
 def declared_attrs(node: Node) -> dict[str, Any]:

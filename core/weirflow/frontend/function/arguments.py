@@ -138,8 +138,9 @@ def _python_type(value: Any) -> Constant | Identity:
 
 def _is_array(value: Any) -> bool:
     """Whether an argument becomes a tensor. Other libraries' arrays do, on a GPU too."""
-    protocols = "__array__", "__cuda_array_interface__"
-    return isinstance(value, Tensor) or any(hasattr(type(value), name) for name in protocols)
+    if isinstance(value, Tensor):
+        return True
+    return hasattr(type(value), "__array__") or hasattr(type(value), "__cuda_array_interface__")
 
 
 def _is_hashable(value: Any) -> bool:

@@ -14,7 +14,7 @@ from weirflow.passes.facts import broadcasts_into, uniform_value
 from weirflow.passes.patterns import capture, match, rewrite
 from weirflow.registry.catalog import ops
 
-_ADD = "Add AddV2"
+ADD = "Add AddV2"
 _X, _Y, _Z = capture("x"), capture("y"), capture("z")
 _C = capture("c", constant=True)
 _OPPOSITES = {"Equal": "NotEqual", "Less": "GreaterEqual", "Greater": "LessEqual"}
@@ -34,7 +34,7 @@ def drop_one(x: SymbolicTensor, c: np.ndarray) -> Tensor | None:
     return x if _number(c, x) == 1 else None
 
 
-@rewrite(match(f"{_ADD} Sub LogicalOr", _X, _C))
+@rewrite(match(f"{ADD} Sub LogicalOr", _X, _C))
 def drop_zero(node: Operation, x: SymbolicTensor, c: np.ndarray) -> Tensor | None:
     """x + 0 -> x. Of floats, only x + -0.0 and x - 0.0 leave -0.0 as it is."""
     if (zero := _number(c, x)) != 0:
@@ -150,7 +150,7 @@ def _count(x: SymbolicTensor, y: SymbolicTensor) -> int:
 
 
 @rewrite(
-    match(f"{_ADD} Sub", match("Mul", _X, _Y, sole=True), match("Mul", _X, _Z, sole=True)),
+    match(f"{ADD} Sub", match("Mul", _X, _Y, sole=True), match("Mul", _X, _Z, sole=True)),
     regroups=True,
 )
 def hoist_common_factor(
@@ -161,7 +161,7 @@ def hoist_common_factor(
 
 
 @rewrite(
-    match(_ADD, match(_ADD, _X, _Y, sole=True), _Z),
+    match(ADD, match(ADD, _X, _Y, sole=True), _Z),
     match("Mul", match("Mul", _X, _Y, sole=True), _Z),
     regroups=True,
 )
@@ -175,7 +175,7 @@ def combine_small_operands(
     return node.definition(x, node.definition(y, z)) if is_better else None
 
 
-@rewrite(match(_ADD, match(f"{_ADD} AddN", name="inner", sole=True), _X), regroups=True)
+@rewrite(match(ADD, match(f"{ADD} AddN", name="inner", sole=True), _X), regroups=True)
 def flatten_sum(inner: Operation, x: SymbolicTensor) -> Tensor | None:
     """(a + b) + x -> AddN(a, b, x). Its terms are all in memory at once, so they are few."""
     terms = [*inner.inputs, x]

@@ -14,6 +14,7 @@ from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import broadcasts_into, cannot_fail, number_of, scaling_of
 from weirflow.passes.patterns import Match, capture, match, rewrite
+from weirflow.passes.rules.algebra import ADD
 from weirflow.passes.rules.factors import NATIVE, PRODUCTS, flags_of, settings_of
 from weirflow.passes.rules.layout import reshaped
 from weirflow.passes.strides import View, order_of, view_of
@@ -27,7 +28,7 @@ _LEAST_WORK = 1 << 12  # Multiplications for a head's scores. Smaller products a
 def _masked(scores: Match, name: str) -> list[Match]:
     other = capture(f"other_{name}")
     return [
-        match("Add AddV2", scores, name=name, sole=True),
+        match(ADD, scores, name=name, sole=True),
         match(_SELECTS, other, scores, name=name, sole=True),
         match(_SELECTS, other, capture(f"fill_{name}"), scores, name=name, sole=True),
     ]

@@ -13,11 +13,11 @@ from weirflow.ir.shapes import is_known
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.facts import cannot_fail
 from weirflow.passes.patterns import capture, match, rewrite
+from weirflow.passes.rules.algebra import ADD
 from weirflow.passes.rules.factors import NATIVE, settings_of
 from weirflow.passes.rules.layout import reshaped
 from weirflow.registry.catalog import ops
 
-_ADD = "Add AddV2"
 _X = capture("x")
 _PRODUCT = match("MatMul", name="product", sole=True)
 _CONVOLUTION = match("Conv2D DepthwiseConv2dNative", name="convolution", sole=True)
@@ -44,8 +44,8 @@ def _add_to_product(product: Operation, addend: Any, activation: str = "none") -
 
 
 @rewrite(
-    match(_ADD, _PRODUCT, _X),
-    match(_ADD, match("Reshape", _PRODUCT, name="view", sole=True), _X),
+    match(ADD, _PRODUCT, _X),
+    match(ADD, match("Reshape", _PRODUCT, name="view", sole=True), _X),
     phase="remapping",
 )
 def add_in_product(
@@ -96,7 +96,7 @@ def _is_native(convolution: Operation) -> bool:
     return x.dtype in NATIVE and convolution.attrs["data_format"] == "NHWC"
 
 
-@rewrite(match(_ADD, _CONVOLUTION, _X), phase="remapping")
+@rewrite(match(ADD, _CONVOLUTION, _X), phase="remapping")
 def add_in_convolution(convolution: Operation, x: SymbolicTensor) -> Tensor | None:
     """conv(images, filters) + bias."""
     bias = _as_bias(x, convolution.outputs[0]) if _is_native(convolution) else None

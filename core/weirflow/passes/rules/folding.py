@@ -10,14 +10,14 @@ from weirflow.frontend.apply import expand
 from weirflow.ir.graph import Operation, SymbolicTensor
 from weirflow.ir.tensor import Tensor
 from weirflow.passes.patterns import capture, match, rewrite
+from weirflow.passes.rules.algebra import ADD
 from weirflow.passes.rules.factors import NATIVE, settings_of
 
-_ADD = "Add AddV2"
 _X, _C = capture("x"), capture("c", constant=True)
 _WEIGHTS = capture("weights", constant=True)
 _LAYER = match("Conv2D DepthwiseConv2dNative MatMul", _X, _WEIGHTS, name="layer", sole=True)
 _BIAS = capture("bias", constant=True)
-_BIASED = match(f"{_ADD} BiasAdd", _LAYER, _BIAS, name="biased", sole=True)
+_BIASED = match(f"{ADD} BiasAdd", _LAYER, _BIAS, name="biased", sole=True)
 _NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
 _MOMENTS = [capture(name, constant=True) for name in ("scale", "offset", "mean", "variance")]
 
@@ -71,7 +71,7 @@ def fold_scale(
     return result if shift is None else result + shift
 
 
-@rewrite(match("Sub", _LAYER, _C), match(f"{_ADD} Sub", _BIASED, _C))
+@rewrite(match("Sub", _LAYER, _C), match(f"{ADD} Sub", _BIASED, _C))
 def fold_shift(
     node: Operation,
     layer: Operation,
